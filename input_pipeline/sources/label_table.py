@@ -1,0 +1,150 @@
+"""Label tables: which column is which, and which files each row stands for."""
+
+from pathlib import Path
+from unicodedata import normalize
+
+import pandas as pd
+
+from input_pipeline.config import JOIN_TAGS, DataConfig
+from input_pipeline.errors import UserError
+from input_pipeline.manifest import (
+    NO_FILE,
+    NO_LABEL,
+    NO_PART,
+    WHERE,
+    Listing,
+    completed,
+    flag,
+    part_named,
+)
+from input_pipeline.sources.joining import Finder
+from input_pipeline.tables import TABLE_SUFFIXES, plain_name, read_numbered_table
+from input_pipeline.wording import counted, quoted
+
+_TAG_HEADERS = {plain_name(tag): tag for tag in JOIN_TAGS if tag != "PatientID"} | dict.fromkeys(
+    ("accession", "accessionno", "accessionnum"), "AccessionNumber"
+)
+
+# For each role, its usual headers in ranks. The best rank that is present decides; two of a rank are ambiguous.
+_HEADERS = {
+    "file": [
+        "file",
+        "path filepath imagepath imgpath relativepath",
+        "filename files image imagename imagefile imagefilename imageid imageindex img imgname dicomid",
+        "sopinstanceuid",
+        "seriesinstanceuid",
+        "accession accessionno accessionnum accessionnumber",
+        "studyinstanceuid",
+        "studyid",
+        "folder directory",
+    ],
+    "label": ["label", "labels class classname category finding findings findinglabels diagnosis target"],
+    "patient": [
+        "patient",
+        "patientid patientno patientnumber patid pid subject subjectid participant participantid personid mrn",
+        "case caseid",
+    ],
+    "split": ["split", "set subset partition datasplit splitname"],
+}
+
+
+def table_in(folder: Path, config: DataConfig) -> Path | None:
+    """The label table that a folder carries, if it is plainly one: `labels`, `metadata` or `manifest`."""
+    tables = [
+        path
+        for path in sorted(folder.glob("*.*"))
+        if path.stem.lower() in ("labels", "metadata", "manifest")
+        and path.suffix.lower() in TABLE_SUFFIXES
+        and path.suffix.lower() != ".txt"
+        and {"file", "label"} <= _columns(path, _read(path, config), config).keys()
+    ]
+    if len(tables) > 1:
+        raise UserError(
+            f"{folder} holds {quoted(table.name for table in tables)}. Give one of them as --data."
+        )
+    return tables[0] if tables else None
+
+
+def list_label_table(path: Path, root: str, config: DataConfig, count_unlisted: bool = False) -> Listing:
+    table = _read(path, config)
+    columns = _columns(path, table, config)
+    if "file" not in columns and "patient" in columns:
+        columns["file"] = columns["patient"]  # one row for each patient's folder
+    for role in ("file", "label"):
+        if role not in columns:
+            raise UserError(
+                f"{path} has no {role} column that is known by its header. Its headers are "
+                f"{quoted(table.columns)}. Name the column with --config.data.{role}_column=HEADER."
+            )
+    if table.empty:
+        raise UserError(f"{path} has a header and no rows.")
+
+    others = table.drop(columns=list(set(columns.values()) & set(table.columns)))
+    others = others.rename(columns={role: f"original_{role}" for role in _HEADERS})
+    rows = completed(others.assign(**{role: table[column] for role, column in columns.items()}))
+    rows[WHERE] = [f"{path.name}, line {line}" for line in table.index]
+    rows["label"] = rows["label"].map(lambda label: normalize("NFC", label))
+    written = rows["split"]
+    rows["split"] = written.map({name: part_named(name) for name in written.unique()})
+
+    finder = Finder(root, str(path.parent))
+    keys = rows["file"].tolist()
+    if tag := config.join_tag or _TAG_HEADERS.get(plain_name(columns["file"]), ""):
+        matches = finder.by_tag(keys, tag)
+    else:
+        folders = next((others[name].tolist() for name in others if plain_name(name) == "folder"), None)
+        matches = finder.by_name(keys, folders)
+        if columns["file"] == columns.get("patient") and not any(match.files for match in matches):
+            matches = finder.by_tag(keys, "PatientID")
+    if not any(match.files for match in matches):
+        raise UserError(
+            f"No row of {path} leads to an image. The first, {keys[0]!r} in column {columns['file']!r}: "
+            f"{matches[0].problem}. Say where the images are with --data-root=FOLDER, which column names them "
+            "with --config.data.file_column=HEADER, or which DICOM tag it holds with --config.data.join_tag=TAG."
+        )
+
+    problems = pd.Series([match.problem for match in matches], rows.index, dtype=str)
+    flag(rows, problems != "", NO_FILE, problems)
+    flag(rows, rows["label"] == "", NO_LABEL, "the label is empty")
+    unknown_part = (written != "") & (rows["split"] == "") & (not config.resplit)
+    flag(rows, unknown_part, NO_PART, "the split is '" + written + "', not train, val, test or excluded")
+    rows["file"] = pd.Series([m.files or [key] for m, key in zip(matches, keys, strict=True)], rows.index)
+    rows = rows.explode("file", ignore_index=True).astype(str)
+
+    notes = []
+    if (count_unlisted or finder.has_searched) and (unlisted := finder.count_unlisted(rows["file"])):
+        notes.append(f"In the folder but in no row of the table, so not used: {counted(unlisted, 'image')}.")
+    return Listing(rows, notes)
+
+
+def _read(path: Path, config: DataConfig) -> pd.DataFrame:
+    usual = {header for ranks in _HEADERS.values() for rank in ranks for header in rank.split()}
+    named = {plain_name(getattr(config, f"{role}_column")) for role in _HEADERS} - {""}
+    return read_numbered_table(path, usual | named)
+
+
+def _columns(path: Path, table: pd.DataFrame, config: DataConfig) -> dict[str, str]:
+    """The header for each role that the table fills."""
+    columns = {}
+    for role, ranks in _HEADERS.items():
+        named = getattr(config, f"{role}_column")
+        if named in table.columns:
+            columns[role] = named
+            continue
+        if named:
+            ranks = [plain_name(named)]
+        elif role == "file" and config.join_tag:
+            spellings = [header for header, tag in _TAG_HEADERS.items() if tag == config.join_tag]
+            ranks = [" ".join([plain_name(config.join_tag), *spellings]), *ranks]
+        by_rank = ([name for name in table.columns if plain_name(name) in rank.split()] for rank in ranks)
+        found = next(filter(None, by_rank), [])
+        if len(found) > 1:
+            raise UserError(
+                f"In {path}, any of {quoted(found)} could be the {role} column. "
+                f"Choose with --config.data.{role}_column=HEADER."
+            )
+        if found:
+            columns[role] = found[0]
+        elif named:
+            raise UserError(f"data.{role}_column is {named!r}, but {path} has only {quoted(table.columns)}.")
+    return columns

@@ -1,0 +1,90 @@
+"""Prepared TFDS image-classification sets, read without TensorFlow.
+
+The images are copied once into the cache as files, so that every row of a manifest has a path.
+"""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from input_pipeline.cache import cache_dir, cached_folder
+from input_pipeline.errors import UserError
+from input_pipeline.manifest import NO_LABEL, NO_PART, Listing, completed, flag, part_named
+from input_pipeline.parallel import with_progress
+from input_pipeline.tables import plain_name, read_table, write_table
+
+
+def list_tfds(name: str, root: str) -> Listing:
+    builder = _prepared_builder(name, root)
+    # Preparing a set again writes its description again.
+    description = Path(builder.data_dir, "dataset_info.json")
+    version = hashlib.sha256(f"{description} {description.stat().st_mtime_ns}".encode()).hexdigest()[:16]
+    folder = cached_folder(cache_dir("tfds") / version, lambda empty: _copy_out(builder, empty))
+
+    rows = completed(read_table(folder / "labels.csv"))
+    rows["file"] = [str(folder / file) for file in rows["file"]]
+    written = rows["split"]
+    rows["split"] = written.map(part_named)
+    flag(rows, rows["label"] == "", NO_LABEL, "the example has no label")
+    if written.nunique() > 1:
+        flag(rows, rows["split"] == "", NO_PART, "its split, '" + written + "', is not train, val or test")
+    return Listing(rows)
+
+
+def _prepared_builder(name: str, root: str) -> Any:
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core import read_only_builder
+
+    prepare = f"`tfds build {name} --file_format=array_record`"
+    try:
+        builder = read_only_builder.builder_from_files(name, data_dir=root or None)
+    except (tfds.core.DatasetNotFoundError, ValueError) as error:
+        raise UserError(
+            f"There is no prepared TFDS set {name!r} in {root or 'TFDS_DATA_DIR or ~/tensorflow_datasets'}. "
+            f"Prepare it with {prepare}, or name its data folder with --data-root."
+        ) from error
+    if builder.info.file_format != tfds.core.FileFormat.ARRAY_RECORD:
+        raise UserError(
+            f"{builder.data_dir} is not in ArrayRecord format, the one that can be read without TensorFlow. "
+            f"Prepare the set again, in another data folder, with {prepare}."
+        )
+    return builder
+
+
+def _feature(builder: Any, kind: type) -> str:
+    features = builder.info.features
+    names = [name for name, feature in features.items() if isinstance(feature, kind)]
+    supervised = [name for name in names if name in (builder.info.supervised_keys or ("image", "label"))]
+    if len(supervised or names) != 1:
+        raise UserError(
+            f"tfds:{builder.name} is not an image-classification set: "
+            f"it has {len(names)} features of type {kind.__name__}, and needs one."
+        )
+    return (supervised or names)[0]
+
+
+def _copy_out(builder: Any, folder: Path) -> None:
+    import tensorflow_datasets as tfds
+
+    image, label = _feature(builder, tfds.features.Image), _feature(builder, tfds.features.ClassLabel)
+    classes = builder.info.features[label].names
+    patients = [name for name in builder.info.features if plain_name(name) in ("patient", "patientid")]
+    rows = []
+    for split in builder.info.splits:
+        examples = builder.as_data_source(split, decoders={image: tfds.decode.SkipDecoding()})
+        for index in with_progress(range(len(examples)), len(examples), f"Copying {split}"):
+            example = examples[index]
+            file = f"{split}-{index:07d}"
+            (folder / file).write_bytes(example[image])
+            patient = example[patients[0]] if patients else ""
+            rows.append(
+                {
+                    "file": file,
+                    "label": classes[example[label]] if example[label] >= 0 else "",
+                    "patient": patient.decode() if isinstance(patient, bytes) else str(patient),
+                    "split": str(split),
+                }
+            )
+    write_table(pd.DataFrame(rows), folder / "labels.csv")

@@ -1,0 +1,171 @@
+"""From sources to described rows: every file opened, every problem marked, nothing split or refused yet."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from input_pipeline import images, manifest
+from input_pipeline.catalogue import Entry, describe
+from input_pipeline.config import DataConfig, Preprocessing
+from input_pipeline.duplicates import duplicate_groups
+from input_pipeline.errors import UserError
+from input_pipeline.files import split_frame
+from input_pipeline.manifest import (
+    EXCLUDED,
+    FOLDER_PATIENT,
+    PROBLEM,
+    REASON,
+    SOURCE,
+    STUDY,
+    flag,
+    in_use,
+    known_patient,
+)
+from input_pipeline.selection import select
+from input_pipeline.sources import list_source
+from input_pipeline.store import Stored, store_images
+from input_pipeline.wording import counted, quoted
+
+SYNTHETIC_NOTE = "Synthetic data: these are generated phantoms, and the results say nothing about patients."
+_TAG_COLUMNS = {
+    "modality": "Modality",
+    "view": "ViewPosition",
+    "series": "SeriesDescription",
+    "maker": "Manufacturer",
+}
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows: pd.DataFrame
+    stored: Stored
+    copies: np.ndarray  # a number for each row, shared by duplicates; -1 for a row without a good picture
+    notes: list[str]
+
+    @property
+    def synthetic(self) -> bool:
+        return SYNTHETIC_NOTE in self.notes
+
+
+def survey(config: DataConfig, preprocessing: Preprocessing) -> Survey:
+    rows, notes = _combined_sources(config, preprocessing)
+    rows, selection_notes = select(rows, config)
+    notes += selection_notes
+    repeated = rows.duplicated(list(manifest.FIRST_COLUMNS)) & (rows[PROBLEM] == "")
+    if repeated.any():
+        notes.append(f"Listed more than once, and used once: {counted(repeated.sum(), 'row')}.")
+    rows = rows[~repeated].reset_index(drop=True)
+    if "synthetic" in rows and (rows["synthetic"] == "yes").any():
+        notes.insert(0, SYNTHETIC_NOTE)
+
+    wanted = rows["content"].where(rows["split"] != EXCLUDED, "")
+    stored = store_images(rows["file"].tolist(), wanted.tolist(), preprocessing)
+    problems = pd.Series(stored.problems, dtype=str)
+    flag(rows, problems == images.BLANK, manifest.BLANK, problems)
+    flag(rows, problems != "", manifest.UNREADABLE, problems)
+
+    pictured = ((wanted != "") & (problems == "")).to_numpy()
+    copies = np.full(len(rows), -1)
+    copies[pictured] = duplicate_groups(stored.fingerprints[pictured])
+    _flag_conflicts(rows, copies)
+    return Survey(rows, stored, copies, notes)
+
+
+def _combined_sources(config: DataConfig, preprocessing: Preprocessing) -> tuple[pd.DataFrame, list[str]]:
+    sources = list(dict.fromkeys(config.sources))
+    frames, notes = [], []
+    for number, source in enumerate(sources, 1):
+        listing = list_source(source, config)
+        rows = _described(listing.rows, config, preprocessing).assign(**{SOURCE: str(number)})
+        if config.resplit:
+            rows["split"] = rows["split"].where(rows["split"] == EXCLUDED, "")
+        rows[REASON] = rows[REASON].where(rows["split"] == EXCLUDED, "")
+        if len(sources) > 1:
+            # An id holds within its own source only.
+            rows["patient"] = rows["patient"].mask(rows["patient"] != "", f"{number}:" + rows["patient"])
+            rows["data_source"] = f"{number}:{Path(source).name}"
+        frames.append(rows)
+        notes += [f"Source {number}: {note}" if len(sources) > 1 else note for note in listing.notes]
+    rows = pd.concat(frames, ignore_index=True).fillna("")
+    return rows.sort_values([SOURCE, "file", "label", "split"], ignore_index=True), notes
+
+
+def _described(rows: pd.DataFrame, config: DataConfig, preprocessing: Preprocessing) -> pd.DataFrame:
+    """One row for each frame, with what its file says about itself."""
+    named = [split_frame(file) for file in rows["file"].tolist()]
+    has_file = (rows[manifest.KIND] != manifest.NO_FILE).tolist()
+    described = describe(path for (path, _), present in zip(named, has_file, strict=True) if present)
+
+    origins, files, contents, headers, problems = [], [], [], [], []
+    for row, (path, frame) in enumerate(named):
+        entry = described.get(path) if has_file[row] else None
+        if not isinstance(entry, Entry):
+            ids, content, header = [path if frame is None else f"{path}#{frame}"], "", None
+        else:
+            sampled = images.frame_ids(path, entry.header.frames, preprocessing.frames)
+            ids, content, header = (
+                sampled if frame is None else [f"{path}#{frame}"],
+                entry.content,
+                entry.header,
+            )
+        for file in ids:
+            origins.append(row)
+            files.append(file)
+            contents.append(content and content + file[len(path) :])
+            headers.append(header)
+            problems.append("" if header or entry is None else str(entry))
+
+    def column(values: list) -> pd.Series:
+        return pd.Series(values, dtype=str)
+
+    def tag(keyword: str) -> pd.Series:
+        return column([header.tags.get(keyword, "") if header else "" for header in headers])
+
+    rows = rows.iloc[origins].reset_index(drop=True).assign(file=column(files), content=column(contents))
+    flag(rows, column(problems) != "", manifest.UNREADABLE, column(problems))
+    for name in ("format", "width", "height", "bits"):
+        rows[f"image_{name}"] = column([str(getattr(header, name)) if header else "" for header in headers])
+    for name, keyword in _TAG_COLUMNS.items():
+        if (values := tag(keyword)).ne("").any():
+            rows[name] = rows[name].mask(rows[name] == "", values) if name in rows else values
+    rows[STUDY] = tag("StudyInstanceUID")
+    rows["patient"] = _patients(rows, config.patient_pattern, tag("PatientID"))
+    return rows
+
+
+def _patients(rows: pd.DataFrame, pattern: str, from_header: pd.Series) -> pd.Series:
+    """The first that is known of: the table, the pattern, the DICOM header, the folder."""
+    if from_header[from_header != ""].nunique() == 1 and rows[FOLDER_PATIENT].nunique() > 1:
+        from_header = rows[FOLDER_PATIENT]  # an anonymiser has given everyone the same id
+    from_name = [_by_pattern(rows["file"], pattern)] if pattern else []
+    patients = pd.Series("", rows.index, dtype=str)
+    for ids in (rows["patient"], *from_name, from_header, rows[FOLDER_PATIENT]):
+        patients = patients.mask(patients == "", ids.map({id_: known_patient(id_) for id_ in ids.unique()}))
+    unnamed_clip = (patients == "") & rows["content"].str.contains("#", regex=False)
+    return patients.mask(unnamed_clip, manifest.CLIP + rows["content"].str[:12])
+
+
+def _by_pattern(files: pd.Series, pattern: str) -> pd.Series:
+    names = [Path(split_frame(file)[0]).name for file in files]
+    matches = [re.search(pattern, name) for name in names]
+    if not any(matches):
+        raise UserError(f"data.patient_pattern, {pattern}, matches no file name, such as {names[0]!r}.")
+    return pd.Series([match[match.lastindex or 0] if match else "" for match in matches], dtype=str)
+
+
+def _flag_conflicts(rows: pd.DataFrame, copies: np.ndarray) -> None:
+    """One picture under two classes. Alike slices or frames of one patient may rightly differ in class."""
+    pictured = rows.assign(copy=copies).loc[in_use(rows), ["label", "patient", "content", "copy"]]
+    pictured = pictured[pictured["copy"].duplicated(keep=False)]
+    by_copy = pictured.groupby("copy")
+    one_patient = (by_copy["patient"].transform("nunique") == 1) & (pictured["patient"] != "")
+    same_file = pictured.groupby("content")["label"].transform("nunique") > 1
+    conflicting = pictured[same_file | ((by_copy["label"].transform("nunique") > 1) & ~one_patient)]
+    problems = conflicting.groupby("copy")["label"].transform(
+        lambda labels: f"copies of this picture are labelled {quoted(sorted(set(labels)))}"
+    )
+    problems = problems.reindex(rows.index, fill_value="").astype(str)
+    flag(rows, problems != "", manifest.CONFLICT, problems)
