@@ -1,0 +1,30 @@
+"""Classification heads."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from chestxai_jax.layers.normalization import BatchNorm
+
+
+def global_average(x: Array) -> Array:
+    """(B, H, W, C) to float32 (B, C)."""
+    return jnp.mean(x, axis=(1, 2), dtype=jnp.float32)
+
+
+def classifier(num_classes: int) -> nn.Dense:
+    """The layer that gives logits. Its name tells `--init-from` what to replace when the classes change."""
+    return nn.Dense(num_classes, kernel_init=nn.initializers.normal(0.01), name="classifier")
+
+
+class NormalizedHead(nn.Module):
+    """Dual_Pachi's block 4: (B, H, W, C) to logits."""
+
+    num_classes: int
+    width: int = 128
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool) -> Array:
+        x = BatchNorm(name="pooled_norm")(global_average(x), train)
+        x = nn.gelu(nn.Dense(self.width, name="hidden")(x), approximate=False)
+        return classifier(self.num_classes)(BatchNorm(name="hidden_norm")(x, train))

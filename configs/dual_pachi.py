@@ -1,0 +1,25 @@
+"""Dual_Pachi. Variants: `paper`, the published recipe."""
+
+from ml_collections import ConfigDict
+
+from chestxai_jax.settings import default_config, require_choice, use_pachi_recipe
+
+
+def get_config(variant: str = "default") -> ConfigDict:
+    require_choice("The variant", variant, "default", "paper")
+    config = default_config()
+    config.model.update(
+        name="dual_pachi",
+        lightness_share=0.5,  # of the stem's channels; the AB branch has the rest
+        last_stage="mixed5",
+        second_order=True,
+        transformer=True,
+        window=0,  # in tokens; 0 is global attention
+        dropout=0.01,
+        remat=False,  # recompute activations in the backward pass, to save memory
+    )
+    config.train.epochs = 6
+    if variant == "paper":
+        use_pachi_recipe(config)
+        config.model.update(pretrained=False, window=2)
+    return config
