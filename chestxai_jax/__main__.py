@@ -1,0 +1,3 @@
+from chestxai_jax.cli.main import main
+
+main()

@@ -1,0 +1,63 @@
+"""Flags that several commands share."""
+
+import argparse
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from chestxai_jax.config_files import load_config, override
+from chestxai_jax.settings import default_config
+from input_pipeline import DataConfig, UserError
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data",
+        action="append",
+        metavar="SOURCE",
+        help="a folder, a label table, a named public set, tfds:NAME or phantoms; repeat it to combine sources",
+    )
+    parser.add_argument("--data-root", metavar="DIR", help="where a table's images are, if not beside it")
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config",
+        metavar="FILE[:VARIANT]",
+        help="a config file, or a packaged one by name; change any of its keys with --config.KEY=VALUE",
+    )
+    add_data_arguments(parser)
+
+
+def config_from(args: argparse.Namespace, beneath: Mapping[str, Any] | None = None) -> ConfigDict:
+    """The config file, then the settings `beneath` the user's flags, then those flags."""
+    config = load_config(args.config) if args.config else default_config()
+    if args.data:
+        config.data.sources = tuple(args.data)
+    if args.data_root:
+        config.data.root = args.data_root
+    return override(config, {**(beneath or {}), **args.overrides})
+
+
+def data_config_from(args: argparse.Namespace) -> DataConfig:
+    return DataConfig(**config_from(args).data)
+
+
+def add_output_arguments(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("--out", required=True, type=Path, help=help)
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier result")
+
+
+def check_output(path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()) -> None:
+    """Refuse, before any work, an output that is an input or an earlier result, or cannot be written."""
+    path = Path(path)
+    if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
+        raise UserError(f"{path} is an input of this command. Choose another --out.")
+    if not overwrite and (any(path.iterdir()) if path.is_dir() else path.exists()):
+        raise UserError(f"{path} already exists. Choose another --out, or pass --overwrite.")
+    folder = next(each for each in path.absolute().parents if each.exists())
+    if not folder.is_dir() or not os.access(path if path.is_dir() else folder, os.W_OK):
+        raise UserError(f"Cannot write {path}: {folder} is not a writable folder.")

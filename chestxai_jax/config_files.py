@@ -1,0 +1,75 @@
+"""Loading a config file, and changing its keys from text."""
+
+import ast
+import csv
+import difflib
+import runpy
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from input_pipeline import UserError
+
+PACKAGED = Path(__file__).parent / "configs"
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+def did_you_mean(word: str, known: Sequence[str]) -> str:
+    nearest = difflib.get_close_matches(word, known, n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def load_config(name: str) -> ConfigDict:
+    """`FILE.py[:VARIANT]`, or a packaged config's name in place of the file. Its keys are locked."""
+    file, _, variant = name.partition(":")
+    path = Path(file).expanduser() if file.endswith(".py") else PACKAGED / f"{file}.py"
+    if not path.is_file():
+        known = ", ".join(sorted(each.stem for each in PACKAGED.glob("*.py")))
+        raise UserError(f"There is no config {file}. Give a .py file, or one of: {known}.")
+    get_config = runpy.run_path(str(path)).get("get_config")
+    if not get_config:
+        raise UserError(f"{path} has no function get_config.")
+    return (get_config(variant) if variant else get_config()).lock()
+
+
+def _keys(config: ConfigDict) -> Iterator[str]:
+    for key, value in config.items():
+        yield from (f"{key}.{inner}" for inner in _keys(value)) if isinstance(value, ConfigDict) else [key]
+
+
+def override(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
+    """Set dotted keys in place. Text is read as the type that the key already has."""
+    known = list(_keys(config))
+    for key, value in changes.items():
+        if key not in known:
+            # The right name in the wrong group is the commonest slip.
+            namesakes = [each for each in known if each.split(".")[-1] == key.split(".")[-1]]
+            hint = f" Did you mean {namesakes[0]}?" if namesakes else did_you_mean(key, known)
+            raise UserError(f"The config has no key {key}.{hint}")
+        *groups, name = key.split(".")
+        group = reduce(getitem, groups, config)
+        group[name] = _parse(key, value, group[name]) if isinstance(value, str) else value
+    return config
+
+
+def _parse(key: str, text: str, like: Any) -> Any:
+    try:
+        if isinstance(like, bool):
+            return _BOOLEANS[text.lower()]
+        if isinstance(like, tuple | list):
+            return _parse_list(text)
+        return type(like)(text)
+    except (KeyError, ValueError, SyntaxError):
+        kinds = {bool: "True or False", int: "a whole number", float: "a number"}
+        raise UserError(f"{key} must be {kinds.get(type(like), 'a list')}, not {text!r}.") from None
+
+
+def _parse_list(text: str) -> tuple:
+    """`a,b`, with CSV's quotes around an item that holds a comma; or a Python tuple or list."""
+    if text.startswith(("(", "[")):
+        return tuple(ast.literal_eval(f"[{text[1:-1]}]"))
+    return tuple(item.strip() for item in next(csv.reader([text], skipinitialspace=True)))

@@ -1,0 +1,24 @@
+"""One whole run: train, then score the test split once."""
+
+import logging
+from pathlib import Path
+
+import jax
+from ml_collections import ConfigDict
+
+from chestxai_jax.evaluation.scoring import score_finished_run
+from chestxai_jax.predictor import Predictor
+from chestxai_jax.runs import METRICS
+from chestxai_jax.training.loop import train
+
+log = logging.getLogger(__name__)
+
+
+def train_and_score(config: ConfigDict, workdir: Path) -> None:
+    dataset = train(config, workdir)
+    predictor = Predictor(workdir)  # on every host, since Orbax waits for all of them
+    if jax.process_count() > 1:
+        jax.distributed.shutdown()  # the other hosts may go: the first scores alone
+    if jax.process_index() == 0 and not (workdir / METRICS).exists():
+        log.info(score_finished_run(predictor, dataset))
+    log.info("The run is in %s.", workdir)

@@ -1,0 +1,94 @@
+"""Data parallelism: one function of (shared, batch) runs on every device, by `shard_map` or by `pmap`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from chestxai_jax.layers.placement import BATCH_AXIS
+from input_pipeline import UserError
+
+_SHARED, _SPLIT = PartitionSpec(), PartitionSpec(BATCH_AXIS)
+
+
+def join_hosts(coordinator: str, count: int | None, index: int | None) -> None:
+    """Start `jax.distributed`. What is left out, JAX reads from Slurm's or Open MPI's environment."""
+    # The training loop handles SIGTERM itself, the same way on one host as on many.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        # A host that fails alone waits this long at its exit for the others.
+        jax.distributed.initialize(coordinator or None, count, index, shutdown_timeout_seconds=60)
+    except ValueError as error:
+        raise UserError(
+            f"Cannot join the other hosts: {error} Outside Slurm and Open MPI, pass --coordinator, --hosts and --host."
+        ) from error
+
+
+class Devices:
+    def __init__(self, devices: Sequence[jax.Device], parallel: str = "mesh") -> None:
+        ordered = sorted(devices, key=lambda device: (device.process_index, device.id))
+        self.count = len(ordered)
+        self._pmap = parallel == "pmap"
+        self._mesh = Mesh(np.array(ordered), (BATCH_AXIS,), axis_types=(AxisType.Auto,))
+        self._is_local = np.array([device.process_index == jax.process_index() for device in ordered])
+        if self._pmap and not self._is_local.all():
+            raise UserError("parallel=pmap works on one host only. Use --config.parallel=mesh.")
+
+    def check_batch_size(self, size: int) -> None:
+        if size % self.count:
+            raise UserError(
+                f"train.batch_size is {size}, which {self.count} devices cannot share evenly. "
+                f"Try --config.train.batch_size={size + -size % self.count}."
+            )
+
+    def local_rows(self, rows: np.ndarray) -> np.ndarray:
+        """This host's part of a global batch."""
+        return rows.reshape(self.count, -1)[self._is_local].ravel()
+
+    def replicate(self, tree: Any) -> Any:
+        """Every host passes the same values."""
+        return self._put(tree, _SHARED)
+
+    def split(self, local_batch: Any) -> Any:
+        """Put this host's part of a batch on its devices."""
+        if self._pmap:
+            local_batch = jax.tree.map(lambda x: x.reshape(self.count, -1, *x.shape[1:]), local_batch)
+        return self._put(local_batch, _SPLIT)
+
+    def _put(self, tree: Any, spec: PartitionSpec) -> Any:
+        sharding = NamedSharding(self._mesh, spec)
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.asarray(x)), tree)
+
+    def spread(self, function: Callable, donate: bool = False) -> Callable:
+        """Compile `function(shared, batch, *more_shared)`, whose result must be the same on every device."""
+        donated = (0,) if donate else ()
+
+        def packed(shared: Any, batch: Any, more: tuple) -> Any:
+            # On GPUs, float32 products would otherwise be rounded to TensorFloat-32.
+            with jax.default_matmul_precision("float32"):
+                return function(shared, batch, *more)
+
+        compiled: Callable
+        if self._pmap:
+            devices = list(self._mesh.devices)
+            compiled = jax.pmap(
+                packed,
+                BATCH_AXIS,
+                in_axes=(None, 0, None),
+                out_axes=None,
+                devices=devices,
+                donate_argnums=donated,
+            )
+        else:
+            # Without the check, collectives differentiate as they do under pmap.
+            mapped = jax.shard_map(
+                packed,
+                mesh=self._mesh,
+                in_specs=(_SHARED, _SPLIT, _SHARED),
+                out_specs=_SHARED,
+                check_vma=False,
+            )
+            compiled = jax.jit(mapped, donate_argnums=donated)
+        return lambda shared, batch, *more: compiled(shared, batch, more)
