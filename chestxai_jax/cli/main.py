@@ -18,6 +18,8 @@ COMMANDS = {
     "train": "train a model, or resume its training",
     "predict": "classify images with a trained run",
     "evaluate": "score a run on its test split or on other data",
+    "compare": "put runs side by side, with paired tests",
+    "audit": "ask whether a run's score could come from shortcuts",
 }
 
 

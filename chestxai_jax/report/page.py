@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import jinja2
 import numpy as np
 from PIL import Image
 
+from chestxai_jax.report import text
 from input_pipeline import atomic_write
 
 TEMPLATES = jinja2.Environment(
@@ -18,12 +20,21 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+TEMPLATES.globals["text"] = text
 
 
 def write_page(template: str, path: Path, **context: Any) -> None:
     """Render a template that extends base.html, which needs `title` and shows `notes` above the content."""
+    write_text(path, TEMPLATES.get_template(template).render(context))
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False))
+
+
+def write_text(path: Path, content: str) -> None:
     with atomic_write(path) as temporary:
-        temporary.write_text(TEMPLATES.get_template(template).render(context), encoding="utf-8")
+        temporary.write_text(content + "\n", encoding="utf-8", errors="backslashreplace")
 
 
 def data_uri(content: bytes, media_type: str) -> str:

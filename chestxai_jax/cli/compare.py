@@ -1,0 +1,42 @@
+"""`chestxai compare`"""
+
+import argparse
+from pathlib import Path
+
+from chestxai_jax.cli import options
+from chestxai_jax.cli.evaluate import add_resamples_argument
+from chestxai_jax.evaluation.options import Options
+from input_pipeline import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs",
+        nargs="+",
+        type=Path,
+        metavar="RUN",
+        help="a run folder, a folder that evaluate wrote, or a predictions.csv from any model",
+    )
+    parser.add_argument(
+        "--name", action="append", default=[], help="what the tables call each run, in order; repeatable"
+    )
+    add_resamples_argument(parser)
+    options.add_output_arguments(parser, "the folder for the tables, in Markdown, CSV and LaTeX")
+
+
+def run(args: argparse.Namespace) -> None:
+    from chestxai_jax.evaluation.comparison import compare
+    from chestxai_jax.evaluation.saved import read_saved, short_names
+    from chestxai_jax.report.comparison import terminal_comparison, write_comparison
+
+    resamples = Options(resamples=args.resamples).resamples
+    names = args.name or short_names(args.runs)
+    if len(args.runs) < 2:
+        raise UserError("A comparison needs two runs or more. For one, use `chestxai evaluate`.")
+    if len(set(names)) != len(args.runs) or len(names) != len(args.runs):
+        raise UserError(f"Give --name {len(args.runs)} times, with a different name for each run.")
+    options.check_output(args.out, args.overwrite, args.runs)
+
+    comparison = compare(dict(zip(names, map(read_saved, args.runs), strict=True)), resamples)
+    write_comparison(args.out, comparison)
+    print(terminal_comparison(comparison))

@@ -1,0 +1,129 @@
+"""`chestxai evaluate`"""
+
+import argparse
+from pathlib import Path
+
+from chestxai_jax.cli import options
+from chestxai_jax.evaluation.options import Options
+from input_pipeline import DataConfig, UserError
+
+# The run fixes everything else: the model, and how a file becomes pixels.
+READING_KEYS = (
+    "root",
+    "skip_bad",
+    "file_column",
+    "label_column",
+    "patient_column",
+    "split_column",
+    "join_tag",
+    "patient_pattern",
+    "where",
+    "rename",
+    "classes",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "run", type=Path, metavar="RUN", help="a run folder, or a predictions.csv from any model"
+    )
+    options.add_config_arguments(parser)
+    parser.add_argument(
+        "--split",
+        choices=("train", "val", "test"),
+        help="the part to score (default: the run's test part, or every image of --data)",
+    )
+    parser.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="also score each value of this column; repeatable",
+    )
+    parser.add_argument(
+        "--map-class",
+        action="append",
+        default=[],
+        metavar="THEIRS=OURS",
+        help="count the data's class THEIRS as the model's class OURS; THEIRS= leaves it out; repeatable",
+    )
+    parser.add_argument(
+        "--validation",
+        type=Path,
+        metavar="FILE",
+        help="validation predictions on which to fit a temperature and thresholds (default: the run's own)",
+    )
+    parser.add_argument(
+        "--sensitivity",
+        type=float,
+        default=Options.sensitivity,
+        help="the sensitivity that thresholds aim for (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--include-seen",
+        action="store_true",
+        help="also score images that were used in training or validation",
+    )
+    add_resamples_argument(parser)
+    options.add_output_arguments(
+        parser, "the folder for predictions.csv, metrics.json, the pages and the figures"
+    )
+
+
+def add_resamples_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--resamples", type=int, default=Options.resamples, help="of the bootstrap (default: %(default)s)"
+    )
+
+
+def reading_config(args: argparse.Namespace) -> DataConfig:
+    for key in args.overrides:
+        if key.removeprefix("data.") not in READING_KEYS:
+            raise UserError(
+                f"--config.{key} has no effect on a trained run. "
+                f"This command takes --config.data.KEY for: {', '.join(READING_KEYS)}."
+            )
+    return options.data_config_from(args)
+
+
+def run(args: argparse.Namespace) -> None:
+    from chestxai_jax.evaluation import scoring
+    from chestxai_jax.evaluation.saved import PREDICTIONS_FILE, VALIDATION_FILE
+    from chestxai_jax.runs import CONFIG, Run
+
+    # To name the run's own training or validation part is to ask for images that it has seen.
+    asks_for_seen = not args.data and args.split in ("train", "val")
+    settings = Options(args.by, args.sensitivity, args.resamples, args.include_seen or asks_for_seen)
+    class_map = _class_map(args.map_class)
+    data_config = reading_config(args)
+    inputs = [args.run, *filter(None, [args.validation]), *(args.data or [])]
+    if (args.out / CONFIG).exists():
+        raise UserError(f"{args.out} is a run folder, whose own results must stay. Choose another --out.")
+    for output in (args.out, args.out / PREDICTIONS_FILE):
+        options.check_output(output, args.overwrite, inputs)
+
+    if (args.run / CONFIG).exists():
+        trained = Run(args.run)
+        own_validation = trained.path / VALIDATION_FILE
+        validation = args.validation or (own_validation if own_validation.exists() else None)
+        subject = scoring.subject_from_run(
+            trained, data_config, bool(args.data), args.split, class_map, settings
+        )
+    elif args.data or args.split:
+        raise UserError(f"--data and --split need a run folder, and {args.run} is not one.")
+    else:
+        validation = args.validation
+        subject = scoring.subject_from_table(args.run, data_config.root, class_map)
+    classes = subject.predictions.classes
+    fitted_on = scoring.read_validation(validation, classes, class_map) if validation else None
+    print(scoring.write_results(args.out, subject, fitted_on, settings))
+
+
+def _class_map(rules: list[str]) -> dict[str, str]:
+    pairs = [rule.rpartition("=") for rule in rules]
+    for rule, (theirs, _, _) in zip(rules, pairs, strict=True):
+        if not theirs.strip():
+            raise UserError(
+                f"--map-class is {rule!r}, but takes THEIRS=OURS, or THEIRS= to leave a class out."
+            )
+    return {theirs.strip(): ours.strip() for theirs, _, ours in pairs}

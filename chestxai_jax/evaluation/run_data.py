@@ -1,0 +1,66 @@
+"""The images on which a run is evaluated or audited, and its predictions for them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from chestxai_jax.evaluation.table import Predictions, from_probabilities, match_classes
+from chestxai_jax.runs import MANIFEST, Run
+from input_pipeline import DataConfig, Dataset, UserError, cache_dir, load_dataset
+from input_pipeline.sources import list_source
+from input_pipeline.wording import quoted
+
+if TYPE_CHECKING:
+    from chestxai_jax.predictor import Predictor
+
+
+def load_own_data(run: Run, splits: Sequence[str], config: DataConfig) -> Dataset:
+    """Parts of the split that the run's manifest records, whatever has been added to its source since."""
+    parts = run.manifest()["split"].unique()
+    for split in splits:
+        _require_part(split, parts, "The run")
+    if run.data_config.sources == ("phantoms",) and not config.root:
+        # The manifest points into the cache of the machine that trained the run.
+        list_source("phantoms", config)
+        config = replace(config, root=str(cache_dir("phantoms")))
+    own = replace(
+        config, sources=(str(run.path / MANIFEST),), where=(f"split={'|'.join(splits)}", *config.where)
+    )
+    dataset = load_dataset(own, run.preprocessing, split=False)
+    whole = run.manifest()["split"].isin(splits).sum()
+    missing = whole - len(dataset.manifest)
+    notes = [f"Left out by the data settings: {missing:,} of the run's {whole:,} images."] if missing else []
+    return replace(dataset, notes=notes)
+
+
+def rows_of(dataset: Dataset, split: str | None) -> np.ndarray:
+    if split is None:
+        return np.arange(len(dataset.manifest))
+    _require_part(split, dataset.manifest["split"].unique(), "The data")
+    return dataset.rows(split)
+
+
+def _require_part(split: str, parts: Sequence[str], owner: str) -> None:
+    if split not in parts:
+        named = sorted(set(parts) - {""})
+        advice = f"Its parts are {quoted(named)}." if named else "It has no split: leave out --split."
+        raise UserError(f"{owner} has no {split!r} part. {advice}")
+
+
+def label_numbers(run: Run, dataset: Dataset, rows: np.ndarray, class_map: Mapping[str, str]) -> np.ndarray:
+    """The run's class for each row. What the run renamed in its own data is renamed here too."""
+    rules = (rule.rpartition("=") for rule in run.data_config.rename)
+    inherited = {old.strip(): new.strip() for old, _, new in rules if old.strip() not in run.classes}
+    return match_classes(dataset.manifest["label"].iloc[rows], run.classes, inherited | dict(class_map))
+
+
+def predict_rows(
+    predictor: "Predictor", dataset: Dataset, rows: np.ndarray, labels: np.ndarray
+) -> Predictions:
+    seen = predictor.run.seen().contains(dataset)[rows]
+    probabilities = predictor.probabilities(dataset.pixels, rows)
+    return from_probabilities(
+        probabilities, predictor.classes, labels, dataset.manifest.iloc[rows].assign(seen=seen)
+    )

@@ -1,0 +1,120 @@
+"""The tables of report.html and the lines for the terminal, from the contents of metrics.json."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from chestxai_jax.report.text import (
+    HEADLINE,
+    OVERALL_NAMES,
+    RATE_NAMES,
+    number,
+    sample_size,
+    scored,
+)
+from input_pipeline.wording import printable
+
+Scores = Mapping[str, Any]
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def overall_table(metrics: Scores) -> Table:
+    levels = {"Per image": metrics}
+    if metrics["n_patients"] < metrics["n"]:
+        levels["Per patient"] = metrics["per_patient"]
+    return Table(
+        ["Score", *(f"{level} (n = {scores['n']:,})" for level, scores in levels.items())],
+        [
+            [title, *(scored(scores, name) for scores in levels.values())]
+            for name, title in OVERALL_NAMES.items()
+        ],
+    )
+
+
+def class_table(metrics: Scores) -> Table:
+    per_class = metrics["per_class"]
+    return Table(
+        ["Score", *(f"{name} (n = {scores['n']:,})" for name, scores in per_class.items()), "Macro", "Micro"],
+        [
+            [
+                title,
+                *(scored(scores, name) for scores in per_class.values()),
+                *(scored(metrics, f"{mean}_{name}") for mean in ("macro", "micro")),
+            ]
+            for name, title in RATE_NAMES.items()
+        ],
+    )
+
+
+def group_table(column: str, groups: Mapping[str, Scores], *, anonymous: bool) -> Table:
+    """`anonymous` withholds what could name someone: a value that only one patient has, or a path."""
+    rows = []
+    for position, (name, scores) in enumerate(groups.items(), 1):
+        identifying = anonymous and (scores["n_patients"] == 1 or looks_like_path(name))
+        sizes = [f"{scores[size]:,}" for size in ("n", "n_patients")]
+        rows.append(
+            [f"(group {position})" if identifying else name, *sizes, *(scored(scores, n) for n in HEADLINE)]
+        )
+    return Table([column, "Images", "Patients", *(OVERALL_NAMES[name] for name in HEADLINE)], rows)
+
+
+def looks_like_path(text: str) -> bool:
+    return "/" in text or "\\" in text
+
+
+def calibration_table(metrics: Scores) -> Table:
+    fitted = metrics["fitted_on_validation"]
+    versions = {"As predicted": metrics["calibration"]}
+    if fitted and fitted["temperature"]:
+        versions[f"With temperature {fitted['temperature']:.2f}"] = fitted["calibration"]
+    return Table(
+        ["Probabilities", "Calibration error", "Brier score", "Log loss"],
+        [
+            [title, *(number(scores[name]) for name in ("ece", "brier", "log_loss"))]
+            for title, scores in versions.items()
+        ],
+    )
+
+
+def threshold_table(fitted: Scores) -> Table:
+    shown = ("sensitivity", "specificity", "precision", "npv")
+    return Table(
+        ["Class", "Threshold", *(RATE_NAMES[name] for name in shown)],
+        [
+            [label, number(scores["threshold"], ".6g"), *(scored(scores, name) for name in shown)]
+            for label, scores in fitted["thresholds"].items()
+        ],
+    )
+
+
+def aligned(table: Table) -> list[str]:
+    """Lines for the terminal."""
+    rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def terminal_summary(metrics: Scores) -> str:
+    overall = Table(["", ""], [[OVERALL_NAMES[n], scored(metrics, n)] for n in HEADLINE])
+    shown = ("sensitivity", "specificity", "auc")
+    per_class = Table(
+        ["Class", "Images", *(RATE_NAMES[name] for name in shown)],
+        [
+            [label, f"{s['n']:,}", *(scored(s, name) for name in shown)]
+            for label, s in metrics["per_class"].items()
+        ],
+    )
+    tables = [
+        per_class,
+        *(group_table(column, groups, anonymous=False) for column, groups in metrics["by"].items()),
+    ]
+    lines = [
+        f"Scores on {metrics['scored_on']}: {sample_size(metrics)}, with 95% intervals",
+        *aligned(overall)[1:],
+    ]
+    for table in tables:
+        lines += ["", *aligned(table)]
+    return "\n".join([*lines, "", *map(printable, metrics["notes"])]).rstrip()
