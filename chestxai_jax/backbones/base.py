@@ -11,6 +11,7 @@ from input_pipeline.errors import UserError
 
 # Builds its layers inline, under timm's names, and maps (x, train) to the next feature map.
 Stage = Callable[[Array, bool], Array]
+HALF = (0.5, 0.5, 0.5)  # as mean and deviation, maps [0, 1] to [-1, 1]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,13 @@
 """InceptionV3 (Szegedy et al. 2016). Stages carry the Keras names that the papers use, layers timm's."""
 
+from collections.abc import Callable
 from functools import partial
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from chestxai_jax.backbones.base import Architecture, Stage
+from chestxai_jax.backbones.base import HALF, Architecture, Stage
 from chestxai_jax.layers.convolution import Conv
 from chestxai_jax.layers.normalization import BatchNorm
 from chestxai_jax.layers.pooling import box_blur, max_pool
@@ -22,12 +23,12 @@ class Unit(nn.Module):
     stride: int = 1
     padding: str = "SAME"
     # A 3x3 average ahead of a 1x1 convolution commutes with it, and behind it has fewer channels to pool.
-    pooled: bool = False
+    blur: Callable[[Array], Array] | None = None
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         x = Conv(self.features, self.size, self.stride, self.padding, name="conv")(x)
-        return BatchNorm(epsilon=1e-3, relu=True, name="bn")(box_blur(x) if self.pooled else x, train)
+        return BatchNorm(epsilon=1e-3, relu=True, name="bn")(self.blur(x) if self.blur else x, train)
 
 
 def _chain(x: Array, train: bool, name: str, *units: tuple) -> Array:
@@ -36,17 +37,22 @@ def _chain(x: Array, train: bool, name: str, *units: tuple) -> Array:
     return x
 
 
-def stem(x: Array, train: bool, widths: tuple[int, ...] = (32, 32, 64)) -> Array:
+def stem(
+    x: Array,
+    train: bool,
+    widths: tuple[int, ...] = (32, 32, 64),
+    names: tuple[str, ...] = ("Conv2d_1a_3x3", "Conv2d_2a_3x3", "Conv2d_2b_3x3"),
+) -> Array:
     """224x224 to 54x54."""
-    x = Unit(widths[0], 3, 2, "VALID", name="Conv2d_1a_3x3")(x, train)
-    x = Unit(widths[1], 3, 1, "VALID", name="Conv2d_2a_3x3")(x, train)
-    return max_pool(Unit(widths[2], 3, name="Conv2d_2b_3x3")(x, train))
+    x = Unit(widths[0], 3, 2, "VALID", name=names[0])(x, train)
+    x = Unit(widths[1], 3, 1, "VALID", name=names[1])(x, train)
+    return max_pool(Unit(widths[2], 3, name=names[2])(x, train))
 
 
-def _widen(x: Array, train: bool) -> Array:
+def widen(x: Array, train: bool, names: tuple[str, ...] = ("Conv2d_3b_1x1", "Conv2d_4a_3x3")) -> Array:
     """54x54x64 to 25x25x192."""
-    x = Unit(80, name="Conv2d_3b_1x1")(x, train)
-    return max_pool(Unit(192, 3, 1, "VALID", name="Conv2d_4a_3x3")(x, train))
+    x = Unit(80, name=names[0])(x, train)
+    return max_pool(Unit(192, 3, 1, "VALID", name=names[1])(x, train))
 
 
 def _block_a(x: Array, train: bool, pool_width: int) -> list[Array]:
@@ -54,7 +60,7 @@ def _block_a(x: Array, train: bool, pool_width: int) -> list[Array]:
         Unit(64, name="branch1x1")(x, train),
         _chain(x, train, "branch5x5", (48, 1), (64, 5)),
         _chain(x, train, "branch3x3dbl", (64, 1), (96, 3), (96, 3)),
-        Unit(pool_width, pooled=True, name="branch_pool")(x, train),
+        Unit(pool_width, blur=box_blur, name="branch_pool")(x, train),
     ]
 
 
@@ -73,7 +79,7 @@ def _block_c(x: Array, train: bool, width: int) -> list[Array]:
         _chain(
             x, train, "branch7x7dbl", (width, 1), (width, COLUMN), (width, ROW), (width, COLUMN), (192, ROW)
         ),
-        Unit(192, pooled=True, name="branch_pool")(x, train),
+        Unit(192, blur=box_blur, name="branch_pool")(x, train),
     ]
 
 
@@ -93,7 +99,7 @@ def _block_e(x: Array, train: bool) -> list[Array]:
         Unit(320, name="branch1x1")(x, train),
         *fork(_chain(x, train, "branch3x3", (384, 1)), "branch3x3_2"),
         *fork(_chain(x, train, "branch3x3dbl", (448, 1), (384, 3)), "branch3x3dbl_3"),
-        Unit(192, pooled=True, name="branch_pool")(x, train),
+        Unit(192, blur=box_blur, name="branch_pool")(x, train),
     ]
 
 
@@ -113,7 +119,7 @@ INCEPTION_V3 = Architecture(
     "timm/inception_v3.tv_in1k",
     {
         "stem": stem,
-        "widen": _widen,
+        "widen": widen,
         "mixed0": _mixed("Mixed_5b", partial(_block_a, pool_width=32)),
         "mixed1": _mixed("Mixed_5c", partial(_block_a, pool_width=64)),
         "mixed2": _mixed("Mixed_5d", partial(_block_a, pool_width=64)),
@@ -127,6 +133,6 @@ INCEPTION_V3 = Architecture(
         "mixed10": _mixed("Mixed_7c", partial(_block_e)),
     },
     classifier=("fc.", "AuxLogits."),
-    mean=(0.5, 0.5, 0.5),
-    std=(0.5, 0.5, 0.5),
+    mean=HALF,
+    std=HALF,
 )

@@ -1,12 +1,13 @@
 """timm's safetensors files as Flax variables. Every tensor must be accounted for."""
 
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import numpy as np
-import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
 from chestxai_jax.backbones.base import Architecture, Backbone
 from input_pipeline import UserError
@@ -19,6 +20,11 @@ _TIMM_LEAVES = {
     "var": "running_var",
 }
 _KERNEL_AXES = (2, 3, 1, 0)  # (out, in, height, width) to (height, width, in, out)
+
+
+class Slot(NamedTuple):
+    path: tuple[str, ...]  # in the backbone's variables: collection, stage, timm's modules..., leaf
+    shape: tuple[int, ...]  # in timm's file
 
 
 def weights_file(architecture: Architecture, local: str = "") -> Path:
@@ -43,28 +49,34 @@ def weights_file(architecture: Architecture, local: str = "") -> Path:
         ) from error
 
 
+@cache
+def timm_layout(architecture: Architecture) -> dict[str, Slot]:
+    """The tensors that the backbone needs, by timm's names."""
+    images = jax.ShapeDtypeStruct((1, 96, 96, 3), np.float32)
+    variables = jax.eval_shape(lambda x: Backbone(architecture).init(jax.random.key(0), x, False), images)
+    return {
+        ".".join([*path[2:-1], _TIMM_LEAVES[path[-1]]]): Slot(path, (*leaf.shape[:1:-1], *leaf.shape[:2]))
+        for path, leaf in flatten_dict(variables).items()
+    }
+
+
 def load_weights(architecture: Architecture, file: Path) -> dict:
     """The whole backbone's variables, as {collection: {stage: ...}}."""
     try:
-        tensors = safetensors.numpy.load_file(file)
-    except SafetensorError as error:
-        raise UserError(f"{file} is not a safetensors file: {error}") from error
-    tensors = {
-        name: tensor.transpose(_KERNEL_AXES) if tensor.ndim == len(_KERNEL_AXES) else tensor
-        for name, tensor in tensors.items()
-        if not name.startswith(architecture.classifier) and not name.endswith(".num_batches_tracked")
-    }
-    images = jax.ShapeDtypeStruct((1, 96, 96, 3), np.float32)
-    shapes = flatten_dict(
-        jax.eval_shape(lambda x: Backbone(architecture).init(jax.random.key(0), x, False), images)
-    )
-    # A path is (collection, stage, timm's modules..., leaf).
-    paths = {".".join([*path[2:-1], _TIMM_LEAVES[path[-1]]]): path for path in shapes}
+        with safe_open(file, framework="numpy") as stored:
+            tensors = {
+                name: stored.get_tensor(name)
+                for name in stored.offset_keys()
+                if not name.startswith(architecture.classifier) and not name.endswith(".num_batches_tracked")
+            }
+    except (SafetensorError, OSError) as error:
+        raise UserError(f"{file} cannot be read as a safetensors file: {error}") from error
+    slots = timm_layout(architecture)
     faults = {
-        "missing": paths.keys() - tensors.keys(),
-        "unused": tensors.keys() - paths.keys(),
+        "missing": slots.keys() - tensors.keys(),
+        "unused": tensors.keys() - slots.keys(),
         "misshapen": {
-            name for name in paths.keys() & tensors.keys() if tensors[name].shape != shapes[paths[name]].shape
+            name for name in slots.keys() & tensors.keys() if tensors[name].shape != slots[name].shape
         },
     }
     if any(faults.values()):
@@ -72,4 +84,9 @@ def load_weights(architecture: Architecture, file: Path) -> dict:
             f"{len(names)} {kind}, such as {min(names)}" for kind, names in faults.items() if names
         )
         raise UserError(f"{file} does not hold the tensors of {architecture.repository}: {found}.")
-    return unflatten_dict({path: tensors[name].astype(np.float32) for name, path in paths.items()})
+    return unflatten_dict({slot.path: _to_flax(tensors[name]) for name, slot in slots.items()})
+
+
+def _to_flax(tensor: np.ndarray) -> np.ndarray:
+    is_kernel = tensor.ndim == len(_KERNEL_AXES)
+    return np.ascontiguousarray(tensor.transpose(_KERNEL_AXES) if is_kernel else tensor, np.float32)

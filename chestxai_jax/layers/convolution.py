@@ -8,6 +8,8 @@ from jax import Array, lax
 from chestxai_jax.layers.placement import on_cpu
 from chestxai_jax.layers.windows import Padding, Pairs, explicit_padding, pad, pair, window_offsets
 
+LAYOUT = "NHWC", "HWIO", "NHWC"
+
 
 class Conv(nn.Module):
     """`padding` is pixels on each side, "SAME" (TensorFlow's rule) or "VALID"."""
@@ -17,22 +19,26 @@ class Conv(nn.Module):
     stride: int = 1
     padding: Padding = "SAME"
     use_bias: bool = False
+    dilation: int = 1
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         size = pair(self.size)
         kernel = self.param("kernel", nn.initializers.he_uniform(), (*size, x.shape[-1], self.features))
-        padding = explicit_padding(x, size, self.stride, self.padding)
-        y = (_convolve_fast if on_cpu() else _convolve)(x, kernel.astype(x.dtype), padding, self.stride)
+        height, width = ((side - 1) * self.dilation + 1 for side in size)
+        padding = explicit_padding(x, (height, width), self.stride, self.padding)
+        if on_cpu() and self.dilation == 1:
+            y = _convolve_fast(x, kernel.astype(x.dtype), padding, self.stride)
+        else:
+            y = _convolve(x, kernel.astype(x.dtype), padding, self.stride, self.dilation)
         if self.use_bias:
-            y += self.param("bias", nn.initializers.zeros, self.features).astype(x.dtype)
+            # Added in float32, so that its gradient is not summed in bfloat16.
+            y = (y + self.param("bias", nn.initializers.zeros, self.features)).astype(x.dtype)
         return y
 
 
-def _convolve(x: Array, kernel: Array, padding: Pairs, stride: int) -> Array:
-    return lax.conv_general_dilated(
-        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+def _convolve(x: Array, kernel: Array, padding: Pairs, stride: int, dilation: int = 1) -> Array:
+    return lax.conv_general_dilated(x, kernel, pair(stride), padding, None, pair(dilation), LAYOUT)
 
 
 def _input_gradient(x: Array, kernel: Array, dy: Array, padding: Pairs, stride: int) -> Array:
@@ -83,5 +89,5 @@ def _backward(padding: Pairs, stride: int, saved: tuple[Array, Array], dy: Array
     return _input_gradient(*saved, dy, padding, stride), _kernel_gradient(*saved, dy, padding, stride)
 
 
-_convolve_fast = jax.custom_vjp(_convolve, nondiff_argnums=(2, 3))
+_convolve_fast = jax.custom_vjp(lambda *arguments: _convolve(*arguments), nondiff_argnums=(2, 3))
 _convolve_fast.defvjp(_forward, _backward)

@@ -5,6 +5,7 @@ from functools import reduce
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from chestxai_jax.layers.placement import on_cpu
@@ -21,6 +22,19 @@ def max_pool(x: Array, size: int = 3, stride: int = 2, padding: Padding = "VALID
 def box_blur(x: Array) -> Array:
     """The mean of each 3x3 neighbourhood, with zeros counted outside the picture."""
     return _box_blur(x) if on_cpu() else nn.avg_pool(x, (3, 3), padding="SAME")
+
+
+def box_blur_inside(x: Array) -> Array:
+    """The mean of the part of each 3x3 neighbourhood that lies inside the picture."""
+    rows, columns = (np.convolve(np.ones(side), np.ones(3))[1:-1] for side in x.shape[1:3])
+    return (box_blur(x) * (9 / np.outer(rows, columns)[..., None])).astype(x.dtype)
+
+
+def average_pool(x: Array) -> Array:
+    """The mean of each 2x2 cell. An odd last row or column is dropped."""
+    rows, columns = x.shape[1] // 2, x.shape[2] // 2
+    cells = x[:, : 2 * rows, : 2 * columns].reshape(len(x), rows, 2, columns, 2, -1)
+    return jnp.mean(cells, axis=(2, 4))
 
 
 @jax.custom_vjp

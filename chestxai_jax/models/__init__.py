@@ -4,19 +4,31 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from chestxai_jax.backbones.weights import weights_file
+from chestxai_jax.models.ab_resnet import AbResnet
 from chestxai_jax.models.base import Model, Output
+from chestxai_jax.models.daflnet import Daflnet
 from chestxai_jax.models.dual_pachi import DualPachi
+from chestxai_jax.models.ensemble import Ensemble
+from chestxai_jax.models.single import SingleBackbone
 from input_pipeline import UserError
 
 MODELS: dict[str, type[Model]] = {
     "dual_pachi": DualPachi,
+    "ensemble_attention": Ensemble,
+    "ensemble_gsop": Ensemble,
+    "daflnet": Daflnet,
+    "ab_resnet": AbResnet,
+    "backbone": SingleBackbone,
 }
 
 __all__ = ["MODELS", "Model", "Output", "build_model", "fetch_weights"]
 
 
 def build_model(config: ConfigDict, num_classes: int, dtype: str = "float32") -> Model:
-    settings = config.model.to_dict()
+    # A module must be hashable, and config.json turns tuples into lists.
+    settings = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in config.model.items()
+    }
     name = settings.pop("name")
     if name not in MODELS:
         raise UserError(f"model.name is {name!r}; it must be one of: {', '.join(MODELS)}.")
