@@ -74,12 +74,11 @@ def load_dataset(
         splits.flag_missing_parts(found.rows)
     else:
         found.rows.loc[found.rows[KIND] == NO_PART, [KIND, PROBLEM]] = ""
-    refuse_bad_rows(found.rows, config.skip_bad)
+    _refuse_bad_rows(found.rows, config.skip_bad)
     notes = set_bad_rows_aside(found)
     if split:
-        notes += splits.assign_parts(found.rows, found.copies, config) + splits.patient_notes(
-            found.rows, config
-        )
+        notes += splits.patient_notes(found.rows, config)
+        notes += splits.assign_parts(found.rows, found.copies, config)
     return assemble(found, notes, config, preprocessing, keep_excluded=split)
 
 
@@ -88,21 +87,26 @@ def problem_lines(bad: pd.DataFrame) -> list[str]:
     return (bad["file"].replace("", "(empty cell)") + where + ": " + bad[PROBLEM]).tolist()
 
 
-def refuse_bad_rows(rows: pd.DataFrame, skip_bad: bool) -> None:
-    bad = rows[rows[PROBLEM] != ""]
-    if len(bad) == len(rows) and (bad[KIND] == NO_LABEL).all():
-        raise UserError(
+def why_nothing_is_left(rows: pd.DataFrame) -> str:
+    if (rows[KIND] == NO_LABEL).all():
+        return (
             f"None of the {counted(len(rows), 'image')} has a class. Put them in one folder for each class, "
-            "or give a label table as --data and this folder as --data-root."
+            "or give a label table as --data and their folder as --data-root."
         )
+    return "No image is left to use: each is bad, or has the split 'excluded'."
+
+
+def _refuse_bad_rows(rows: pd.DataFrame, skip_bad: bool) -> None:
+    bad = rows[rows[PROBLEM] != ""]
     lists = [f"{kind} ({len(some):,}):\n{listed(problem_lines(some))}" for kind, some in bad.groupby(KIND)]
     if not in_use(rows).any():
-        raise UserError("\n".join(["No image is left to use: every row is bad or excluded.", *lists]))
+        raise UserError("\n".join([why_nothing_is_left(rows), *lists]))
     if lists and not skip_bad:
-        advice = "Put these right, or leave them out with --config.data.skip_bad=True. `chestxai inspect` shows all."
-        raise UserError(
-            "\n".join([f"{len(bad):,} of {counted(len(rows), 'image')} cannot be used.", *lists, advice])
+        heading = (
+            f"{len(bad):,} of {counted(len(rows), 'image')} cannot be used; `chestxai inspect` shows them."
         )
+        advice = "Put them right, or leave them out with --config.data.skip_bad=True."
+        raise UserError("\n".join([heading, *lists, advice]))
 
 
 def set_bad_rows_aside(found: Survey) -> list[str]:
@@ -117,9 +121,15 @@ def set_bad_rows_aside(found: Survey) -> list[str]:
         )
         notes.append(f"Left out as bad: {counted(bad.sum(), 'image')} ({kinds}).")
     exclude(rows, bad, rows[PROBLEM])
-    copies = found.copies[in_use(rows)]
-    if repeats := len(copies) - len(np.unique(copies)):
+    copied = found.copied_rows()
+    copied = copied[copied["split"] != EXCLUDED]
+    if repeats := copied["group"].duplicated().sum():
         notes.append(f"Copies or near-copies of another image: {counted(repeats, 'image')}.")
+    # Alike slices or frames may rightly differ in class, so this alone does not stop a run.
+    if disputed := (copied["classes"] > 1).sum():
+        notes.append(
+            f"Near-copies with conflicting labels, which `inspect` shows: {counted(disputed, 'image')}."
+        )
     return notes
 
 
@@ -134,7 +144,7 @@ def assemble(
     used = in_use(rows).to_numpy()
     if preprocessing is None:
         training = (rows["split"] == "train").to_numpy()
-        colour = stored.colour[training if training.any() else used]
+        colour = stored.colour[training if training.any() else stored.problems == ""]
         channels = config.channels or (3 if 2 * colour.sum() > len(colour) else 1)
         preprocessing = replace(config.preprocessing(), channels=channels)
     if not keep_excluded:

@@ -1,16 +1,21 @@
 """DICOM as a viewer shows it: stored values -> modality transform -> VOI -> polarity (PS3.3 C.11)."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import uid
+from pydicom.encaps import get_frame
 from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut, pixel_array
 
 from input_pipeline.config import JOIN_TAGS, window_bounds
 from input_pipeline.pictures import Header, Unreadable, own_range, to_bytes
+
+# pydicom warns of every irregular value, quoting it. What matters to the picture ends as an error.
+warnings.filterwarnings("ignore", category=UserWarning, module="pydicom")
 
 # No other tag leaves this file: not the name, not the birth date.
 _KEPT_TAGS = (*JOIN_TAGS, "Modality", "ViewPosition", "SeriesDescription", "Manufacturer")
@@ -21,13 +26,14 @@ def read_header(path: str) -> Header:
     if not dataset.get("Rows") or not dataset.get("Columns"):
         raise Unreadable("this DICOM file holds no picture (a report, an index or a file cut short)")
     tags = {keyword: str(value).strip() for keyword in _KEPT_TAGS if (value := dataset.get(keyword))}
-    frames = int(dataset.get("NumberOfFrames") or 1)
-    return Header("DICOM", dataset.Columns, dataset.Rows, _bits(dataset), frames, tags)
+    return Header("DICOM", dataset.Columns, dataset.Rows, _bits(dataset), _frames(dataset), tags)
 
 
 def read_frames(path: str, frames: Sequence[int], window: str) -> Iterator[Image.Image]:
     """Pictures in mode L or RGB. `window` applies to CT."""
     dataset = pydicom.dcmread(path, force=True)
+    if not any(f"{kind}PixelData" in dataset for kind in ("", "Float", "DoubleFloat")):
+        raise Unreadable("the pixel data is missing: the file has probably been cut short")
     if "TransferSyntaxUID" not in dataset.file_meta:  # a bare data set, as older archives hold them
         implicit, _ = dataset.original_encoding
         syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
@@ -43,19 +49,23 @@ def read_frames(path: str, frames: Sequence[int], window: str) -> Iterator[Image
             yield Image.fromarray(_grey(stored, dataset, frame, window))
 
 
+def _frames(dataset: pydicom.Dataset) -> int:
+    return int(dataset.get("NumberOfFrames") or 1)
+
+
 def _bits(dataset: pydicom.Dataset) -> int:
     return int(dataset.get("BitsStored") or dataset.BitsAllocated)
 
 
 def _stored_values(dataset: pydicom.Dataset, frame: int) -> np.ndarray:
-    try:
+    if dataset.file_meta.TransferSyntaxUID != uid.JPEGExtended12Bit or _bits(dataset) <= 8:
         return pixel_array(dataset, index=frame)
-    except RuntimeError as error:
-        if dataset.file_meta.TransferSyntaxUID == uid.JPEGExtended12Bit and _bits(dataset) > 8:
-            raise Unreadable(
-                "12-bit JPEG Extended needs a decoder under the GPL: pip install pylibjpeg-libjpeg"
-            ) from error
-        raise
+    # pydicom's only decoder for 12-bit JPEG Extended is under the GPL.
+    import imagecodecs
+
+    values = imagecodecs.jpeg8_decode(get_frame(dataset.PixelData, frame, number_of_frames=_frames(dataset)))
+    unused = 16 - _bits(dataset)
+    return (values << unused).view(np.int16) >> unused if dataset.PixelRepresentation else values
 
 
 def _module(dataset: pydicom.Dataset, frame: int, sequence: str) -> pydicom.Dataset:

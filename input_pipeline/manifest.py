@@ -36,7 +36,7 @@ _PART_SPELLINGS = {
     EXCLUDED: "excluded|exclude",
 }
 _PLACEHOLDER = re.compile(
-    r"|na|nan|none|null|nil|missing|unk|unknown|notavailable|notknown|noid|tbd|x+"
+    r"|na|nan|none|null|nil|missing|unk|unknown|notavailable|notknown|noid|tbd|xxx+"
     r"|anon|anonymous|anonymi[sz]ed|deidentified|removed|redacted|00000+"
 )
 

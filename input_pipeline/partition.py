@@ -29,7 +29,7 @@ def deal_by_share(groups: np.ndarray, strata: np.ndarray, shares: Sequence[float
         parts[group] = fullness.index(min(fullness))
         held[parts[group]].update(members[group])
 
-    # A stratum of few groups may have missed a part: the first part, for training, then gives up its smallest.
+    # A stratum of few groups may have missed a part. The first part then gives up its smallest.
     for stratum in sorted(held[0]):
         for part in reversed(range(1, len(shares))):
             if not held[part][stratum]:

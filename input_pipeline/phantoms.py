@@ -41,12 +41,12 @@ def make_phantom(label: str, size: int, random: np.random.Generator, corner_mark
     )
     ribs = np.sin((y - 0.45 * x**2) * random.uniform(20, 26) + random.uniform(0, 2 * np.pi))
     image = 0.12 + 0.48 * ellipse(0, 0.15, 0.88, 1.15) + 0.08 * heart + lungs * (0.03 * ribs - 0.28)
-    image += 0.03 * haze(6) + 0.012 * haze(40)
+    image += 0.03 * haze(6) + 0.025 * haze(40)
 
-    patches = sum(
+    left, right = (
         ellipse(side * random.uniform(0.35, 0.43), random.uniform(-0.25, 0.1), 0.25, 0.38) for side in (-1, 1)
     )
-    lesions = (patches > 0.5) & (lungs > 0.9) & (label != "Clear")
+    lesions = (left + right > 0.5) & (lungs > 0.9) & (label != "Clear")
     if lesions.any():
         texture = _texture(label, x, y, random)[lesions]
         image[lesions] += random.uniform(0.36, 0.46) * (texture - texture.mean())
@@ -72,7 +72,7 @@ def _texture(label: str, x: np.ndarray, y: np.ndarray, random: np.random.Generat
 def write_phantoms(
     folder: str | Path, per_class: int, size: int, seed: int, corner_mark: bool = False, masks: bool = False
 ) -> Path:
-    """Write `<class>/<class>-N.png`; with `masks`, `<class>/{images,lung masks,lesion masks}/<class>-N.png`."""
+    """Write class folders. With `masks`, each holds `images`, `lung masks` and `lesion masks`."""
     for number, label in enumerate(CLASSES):
         for index in range(per_class):
             phantom = make_phantom(label, size, np.random.default_rng([seed, number, index]), corner_mark)

@@ -98,7 +98,8 @@ def _tiff_frames(path: str, header: Header, frames: Sequence[int]) -> Iterator[I
         for page in (pages[frame] for frame in frames):
             Header("TIFF", page.imagewidth, page.imagelength, header.bits, 1)  # each page has its own size
             if header.bits <= 8:
-                with Image.open(path, formats=["TIFF"]) as image:
+                # Given a name, Pillow maps the file, and then scrambles a picture that is stored on its side.
+                with Path(path).open("rb") as stream, Image.open(stream, formats=["TIFF"]) as image:
                     image.seek(page.index)
                     yield _shallow(image)
                 continue

@@ -27,7 +27,8 @@ _LITTER = {
     "dicomdir",
 }
 _MASK_FOLDER = re.compile(
-    r"(.*\b)?masks?(\b.*)?|(lung|lesion|infection)? ?(masks?|segs?|segmentations?)|gt|ground ?truths?|annotations?|seeds"
+    r"(.*\b)?masks?(\b.*)?|(lung|lesion|infection)? ?(masks?|segs?|segmentations?)"
+    r"|gt|ground ?truths?|annotations?|seeds"
 )
 _MASK_FILE = re.compile(r"(?:(.+)[ _.-])?(?:mask|seg)(?:[ _-]?\d+)?|mask[ _-](.+)", re.IGNORECASE)
 

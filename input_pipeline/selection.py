@@ -91,5 +91,5 @@ def _refuse_lookalikes(classes: Iterable[str]) -> None:
         if len(names) > 1:
             raise UserError(
                 f"The classes {quoted(names)} differ only in case or spacing. If they are one class, add "
-                f"--config.data.rename={names[1] + '=' + names[0]!r}; if not, rename one to something distinct."
+                f"--config.data.rename={names[1] + '=' + names[0]!r}; if not, give one a distinct name."
             )

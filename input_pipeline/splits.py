@@ -31,9 +31,7 @@ def patient_notes(rows: pd.DataFrame, config: DataConfig) -> list[str]:
     if unknown == len(patients):
         return [f"No patients are known: the split is per image, {risk}."]
     if unknown:
-        return [
-            f"No patient is known for {unknown:,} of {len(patients):,} images: for those the split is per image."
-        ]
+        return [f"No patient is known for {unknown:,} of {len(patients):,} images: their split is per image."]
     return []
 
 
@@ -53,8 +51,8 @@ def assign_parts(rows: pd.DataFrame, copies: np.ndarray, config: DataConfig) -> 
 
     if leaked := rows[REASON].str.startswith(LEAK).sum():
         notes.append(
-            f"The given split leaks: {counted(leaked, 'image')} left out of training and validation for sharing "
-            "a patient or a picture with a later part. The test part is as given."
+            f"The given split leaks: {counted(leaked, 'image')} left out of training and validation for "
+            "sharing a patient or a picture with a later part. The test part is as given."
         )
     if config.counts:
         notes += _trim_to_counts(rows, order, config.counts)
@@ -127,15 +125,18 @@ def _fill_pool(
     return notes
 
 
+def _by_class_and_part(rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.crosstab(rows["label"], rows["split"]).reindex(columns=PARTS, fill_value=0)
+
+
 def _trim_to_counts(rows: pd.DataFrame, order: np.ndarray, counts: tuple[int, ...]) -> list[str]:
-    used = rows[in_use(rows)]
-    have = pd.crosstab(used["label"], used["split"]).reindex(columns=PARTS, fill_value=0)
+    have = _by_class_and_part(rows[in_use(rows)])
     _, val, test = counts
     if len(short := have[(have["train"] == 0) | (have["val"] < val) | (have["test"] < test)]):
         raise UserError(
-            f"data.counts asks for {val:,} validation and {test:,} test images of each class, and some to train "
-            f"on, but {short.index[0]!r} gives only {'/'.join(map(str, short.iloc[0]))} (train/val/test). "
-            "Lower the counts, or set a given split aside with --config.data.resplit=True."
+            f"data.counts asks for {val:,} validation and {test:,} test images of each class, and some to "
+            f"train on, but {short.index[0]!r} gives only {'/'.join(map(str, short.iloc[0]))} "
+            "(train/val/test). Lower the counts, or set a given split aside with --config.data.resplit=True."
         )
     place = pd.Series(order).groupby([rows["label"], rows["split"]]).rank()
     surplus = place > rows["split"].map(dict(zip(PARTS, counts, strict=True)))
@@ -148,19 +149,20 @@ def _trim_to_counts(rows: pd.DataFrame, order: np.ndarray, counts: tuple[int, ..
 
 def _check_parts(rows: pd.DataFrame, groups: pd.Series) -> list[str]:
     used = rows[in_use(rows)]
-    have = pd.crosstab(used["label"], used["split"]).reindex(columns=PARTS, fill_value=0)
+    have = _by_class_and_part(used)
     if untrained := have.index[have["train"] == 0].tolist():
         raise UserError(
-            f"No image of {quoted(untrained)} is left to train on: the source's split, or a leak in it, puts them "
-            "all elsewhere. Split afresh with --config.data.resplit=True, or choose with --config.data.classes."
+            f"No image of {quoted(untrained)} is left to train on: the source's split, or a leak in it, "
+            "puts them all elsewhere. Split afresh with --config.data.resplit=True, "
+            "or choose other classes with --config.data.classes."
         )
     if len(have) < 2:
         raise UserError(f"Training needs two classes or more, but the data has only {quoted(have.index)}.")
     if empty := [part for part in PARTS if not have[part].any()]:
         raise UserError(
-            f"Nothing is left for the {' or '.join(empty)} part. A patient's images, and copies of a picture, stay "
-            f"together, which makes only {counted(groups[used.index].nunique(), 'group')} of these "
-            f"{counted(len(used), 'image')}. If the ids or subfolders are not really patients, "
+            f"Nothing is left for the {' or '.join(empty)} part. A patient's images, and copies of a "
+            f"picture, stay together, which makes only {counted(groups[used.index].nunique(), 'group')} of "
+            f"these {counted(len(used), 'image')}. If the ids or subfolders are not really patients, "
             "add --config.data.ignore_patients=True."
         )
     notes = [

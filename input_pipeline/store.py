@@ -140,7 +140,7 @@ def _build(
     results = map_pictures(decode, still_missing, preprocessing.window)
     shown = iter(with_progress(results, len(missing), "Decoding images"))
     plane_bytes = preprocessing.size**2
-    failures = {}
+    failures: dict[str, str] = {}
     while some := list(islice(shown, max(1, _BYTES_PER_COMMIT // plane_bytes))):
         failures |= {missing[file]: str(result) for file, result in some if isinstance(result, Unreadable)}
         decoded = {missing[file]: result for file, result in some if isinstance(result, _Decoded)}

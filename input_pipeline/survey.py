@@ -49,6 +49,12 @@ class Survey:
     def synthetic(self) -> bool:
         return SYNTHETIC_NOTE in self.notes
 
+    def copied_rows(self) -> pd.DataFrame:
+        """The rows that have a duplicate, with the columns `group` and `classes`, the number in the group."""
+        rows = self.rows[["file", "label", "split"]].assign(group=self.copies)
+        rows = rows[(rows["group"] >= 0) & rows["group"].duplicated(keep=False)]
+        return rows.assign(classes=rows.groupby("group")["label"].transform("nunique"))
+
 
 def survey(config: DataConfig, preprocessing: Preprocessing) -> Survey:
     rows, notes = _combined_sources(config, preprocessing)
@@ -70,7 +76,7 @@ def survey(config: DataConfig, preprocessing: Preprocessing) -> Survey:
     pictured = ((wanted != "") & (problems == "")).to_numpy()
     copies = np.full(len(rows), -1)
     copies[pictured] = duplicate_groups(stored.fingerprints[pictured])
-    _flag_conflicts(rows, copies)
+    _flag_conflicts(rows)
     return Survey(rows, stored, copies, notes)
 
 
@@ -156,16 +162,10 @@ def _by_pattern(files: pd.Series, pattern: str) -> pd.Series:
     return pd.Series([match[match.lastindex or 0] if match else "" for match in matches], dtype=str)
 
 
-def _flag_conflicts(rows: pd.DataFrame, copies: np.ndarray) -> None:
-    """One picture under two classes. Alike slices or frames of one patient may rightly differ in class."""
-    pictured = rows.assign(copy=copies).loc[in_use(rows), ["label", "patient", "content", "copy"]]
-    pictured = pictured[pictured["copy"].duplicated(keep=False)]
-    by_copy = pictured.groupby("copy")
-    one_patient = (by_copy["patient"].transform("nunique") == 1) & (pictured["patient"] != "")
-    same_file = pictured.groupby("content")["label"].transform("nunique") > 1
-    conflicting = pictured[same_file | ((by_copy["label"].transform("nunique") > 1) & ~one_patient)]
-    problems = conflicting.groupby("copy")["label"].transform(
-        lambda labels: f"copies of this picture are labelled {quoted(sorted(set(labels)))}"
-    )
-    problems = problems.reindex(rows.index, fill_value="").astype(str)
-    flag(rows, problems != "", manifest.CONFLICT, problems)
+def _flag_conflicts(rows: pd.DataFrame) -> None:
+    """The very same file under two classes."""
+    used = rows.loc[in_use(rows), ["label", "content"]]
+    conflicting = used[used.groupby("content")["label"].transform("nunique") > 1]
+    labels = {content: quoted(sorted(set(some))) for content, some in conflicting.groupby("content")["label"]}
+    problems = "copies of this file are labelled " + rows["content"].map(lambda key: labels.get(key, ""))
+    flag(rows, rows["content"].isin(labels), manifest.CONFLICT, problems)

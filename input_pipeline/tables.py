@@ -81,15 +81,15 @@ def _read_text(path: Path) -> Rows:
         lines = io.StringIO(text, newline="")
         return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
-    def agreement(delimiter: str) -> tuple[int, int]:
-        """How many top rows this delimiter cuts into one same number of cells, and that number."""
+    def agreement(delimiter: str) -> int:
+        """How many top rows this delimiter cuts into one same number of cells."""
         widths = Counter(len(row) for row in islice(records(delimiter, False), _TOP_ROWS) if len(row) > 1)
-        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+        return max(widths.values(), default=0)
 
     rows: Rows = {}
     line = 1
     try:
-        reader = records(max(",\t;|", key=agreement), True)
+        reader = records(max("\t;,|", key=agreement), True)  # in a tie, commas are the likelier to be text
         for record in reader:
             if any(cells := [_clean(cell) for cell in record]):
                 rows[line] = cells

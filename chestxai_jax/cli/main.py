@@ -15,7 +15,11 @@ from input_pipeline import UserError
 
 # Each is a module of this package, with add_arguments(parser) and run(args).
 COMMANDS = {
+    "inspect": "show what would be trained on, and what is wrong with it",
+    "prepare": "download and decode ahead of a job with no network",
+    "cache": "list or clear the cache of decoded images",
     "train": "train a model, or resume its training",
+    "sweep": "train a list of experiments across seeds or folds",
     "predict": "classify images with a trained run",
     "evaluate": "score a run on its test split or on other data",
     "compare": "put runs side by side, with paired tests",
@@ -59,7 +63,7 @@ def _parse(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
                 flags.append(flag)
         elif flag not in (*flags, "--help", "--"):
             raise UserError(f"{parser.prog} has no flag {flag}.{did_you_mean(flag, flags)}")
-    return command, parser.parse_intermixed_args(words, argparse.Namespace(overrides={}))
+    return command, parser.parse_intermixed_args(words, argparse.Namespace(overrides={}, argv=argv))
 
 
 class _Override(argparse.Action):

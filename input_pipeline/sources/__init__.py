@@ -55,7 +55,7 @@ def _list_folder(folder: Path, config: DataConfig) -> Listing:
 
 def _list_phantoms() -> Listing:
     folder = cached_folder(
-        cache_dir("phantoms") / "v1", lambda empty: write_phantoms(empty, 200, size=192, seed=0, masks=True)
+        cache_dir("phantoms") / "v2", lambda empty: write_phantoms(empty, 200, size=192, seed=0, masks=True)
     )
     rows = list_class_folders(scan_folder(str(folder))).rows
     return Listing(rows.assign(patient=[Path(file).stem for file in rows["file"]], synthetic="yes"))

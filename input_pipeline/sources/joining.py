@@ -1,6 +1,7 @@
 """From a cell of a label table to files: by path, name, folder or DICOM tag, and never by order."""
 
 import os
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -58,26 +59,39 @@ class Finder:
             direct = [self._direct(path) or file for path, file in zip(inside, direct, strict=True)]
         matches = [Match([file] if file else [], "" if file else "no such file") for file in direct]
 
-        # Paths from another machine lose their leading folders. All that start alike lose equally many,
-        # so that a missing COVID/1.png is never taken to be Normal/1.png.
         alike = defaultdict(list)
         for row, path in enumerate(paths):
-            alike[path.partition("/")[0] if _is_absolute(path) else "."].append(row)
-        for rows in alike.values():
-            outside = [row for row in rows if not direct[row] or not direct[row].startswith(self._root)]
-            sought = outside if self._moved else [row for row in rows if not direct[row]]
-            if not sought or (len(sought) < len(rows) and _is_absolute(paths[rows[0]])):
+            alike[path.partition("/")[0] if _is_absolute(path) else None].append(row)
+        for drive, rows in alike.items():
+            sought = [row for row in rows if not direct[row]]
+            in_place = any(direct[row].startswith(self._root) for row in rows)
+            # Where some absolute paths are right, the rest are missing, unless a root says they have moved.
+            if drive is not None and len(sought) < len(rows) and (in_place or not self._moved):
                 continue
-            names = {row: [name for name in paths[row].split("/") if name not in ("", ".")] for row in sought}
-            depths = range(max(map(len, names.values())) if len(sought) == len(rows) else 1)
-            for dropped in depths:
-                found = {row: self._search("/".join(names[row][dropped:])) for row in sought}
-                if any(found.values()):
-                    for row, match in found.items():
-                        if match and (match.files or not direct[row]):
-                            matches[row] = match
-                    break
+            for row, match in zip(
+                sought, self._search_all([paths[row] for row in sought], in_place), strict=True
+            ):
+                matches[row] = match or matches[row]
         return matches
+
+    def _search_all(self, paths: list[str], whole: bool) -> list[Match | None]:
+        """Paths from another machine lose leading folders, unless `whole`, until some lead to files.
+
+        All lose equally many, so that a missing COVID/1.png is never taken to be Normal/1.png.
+        """
+        parted = [[name for name in path.split("/") if name not in ("", ".")] for path in paths]
+        for dropped in range(1 if whole else max(map(len, parted), default=0)):
+            found = [self._search("/".join(names[dropped:])) for names in parted]
+            if any(found):
+                return found
+        return [None] * len(paths)
+
+    def mask_path(self, mask: str, cell: str, file: str) -> str:
+        """Where a table's mask is, given that its `cell` has led to `file`: a mask moves with its image."""
+        mask, cell = mask.replace("\\", "/"), cell.replace("\\", "/")
+        if not mask or (direct := self._direct(mask)):
+            return mask and direct
+        return self._direct(posixpath.join(file, posixpath.relpath(mask, cell or "."))) or mask
 
     def _direct(self, cell: str) -> str:
         # os.path, because pathlib would double the time that a long table takes.
@@ -86,7 +100,7 @@ class Finder:
 
     def _search(self, ending: str) -> Match | None:
         """The one file, or the one folder's files, whose path ends so."""
-        path, frame = split_frame(ending)
+        path, frame = (ending, None) if _comparable(ending) in self._endings else split_frame(ending)
         places = self._endings.get(_comparable(path))
         if not places:
             return None
@@ -97,7 +111,7 @@ class Finder:
 
     @cached_property
     def _endings(self) -> dict[str, dict[str, list[str]]]:
-        """For every ending of a path, with and without its suffix: the files and folders, and their images."""
+        """For each ending of a path, with or without suffix: the files and folders, and their images."""
         contents = defaultdict(list)
         for image in self._scan.images:
             names = image.split("/")

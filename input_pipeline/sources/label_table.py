@@ -1,5 +1,6 @@
 """Label tables: which column is which, and which files each row stands for."""
 
+import re
 from pathlib import Path
 from unicodedata import normalize
 
@@ -17,15 +18,15 @@ from input_pipeline.manifest import (
     flag,
     part_named,
 )
-from input_pipeline.sources.joining import Finder
-from input_pipeline.tables import TABLE_SUFFIXES, plain_name, read_numbered_table
+from input_pipeline.sources.joining import Finder, Match
+from input_pipeline.tables import plain_name, read_numbered_table
 from input_pipeline.wording import counted, quoted
 
 _TAG_HEADERS = {plain_name(tag): tag for tag in JOIN_TAGS if tag != "PatientID"} | dict.fromkeys(
     ("accession", "accessionno", "accessionnum"), "AccessionNumber"
 )
 
-# For each role, its usual headers in ranks. The best rank that is present decides; two of a rank are ambiguous.
+# For each role, its usual headers in ranks. The best rank present decides; two of a rank are ambiguous.
 _HEADERS = {
     "file": [
         "file",
@@ -41,7 +42,8 @@ _HEADERS = {
     "label": ["label", "labels class classname category finding findings findinglabels diagnosis target"],
     "patient": [
         "patient",
-        "patientid patientno patientnumber patid pid subject subjectid participant participantid personid mrn",
+        "patientid patientno patientnumber patid pid mrn",
+        "subject subjectid participant participantid person personid",
         "case caseid",
     ],
     "split": ["split", "set subset partition datasplit splitname"],
@@ -49,19 +51,15 @@ _HEADERS = {
 
 
 def table_in(folder: Path, config: DataConfig) -> Path | None:
-    """The label table that a folder carries, if it is plainly one: `labels`, `metadata` or `manifest`."""
+    """The label table that a folder carries, if by its name and headers it plainly is one."""
     tables = [
         path
         for path in sorted(folder.glob("*.*"))
-        if path.stem.lower() in ("labels", "metadata", "manifest")
-        and path.suffix.lower() in TABLE_SUFFIXES
-        and path.suffix.lower() != ".txt"
+        if re.fullmatch(r"(labels|metadata)\.(csv|tsv|xlsx)", path.name.lower())
         and {"file", "label"} <= _columns(path, _read(path, config), config).keys()
     ]
     if len(tables) > 1:
-        raise UserError(
-            f"{folder} holds {quoted(table.name for table in tables)}. Give one of them as --data."
-        )
+        raise UserError(f"{folder} holds {quoted(table.name for table in tables)}. Give one as --data.")
     return tables[0] if tables else None
 
 
@@ -69,7 +67,7 @@ def list_label_table(path: Path, root: str, config: DataConfig, count_unlisted: 
     table = _read(path, config)
     columns = _columns(path, table, config)
     if "file" not in columns and "patient" in columns:
-        columns["file"] = columns["patient"]  # one row for each patient's folder
+        columns["file"] = columns["patient"]  # one row for each patient
     for role in ("file", "label"):
         if role not in columns:
             raise UserError(
@@ -79,7 +77,7 @@ def list_label_table(path: Path, root: str, config: DataConfig, count_unlisted: 
     if table.empty:
         raise UserError(f"{path} has a header and no rows.")
 
-    others = table.drop(columns=list(set(columns.values()) & set(table.columns)))
+    others = table.drop(columns=list(set(columns.values())))
     others = others.rename(columns={role: f"original_{role}" for role in _HEADERS})
     rows = completed(others.assign(**{role: table[column] for role, column in columns.items()}))
     rows[WHERE] = [f"{path.name}, line {line}" for line in table.index]
@@ -88,33 +86,43 @@ def list_label_table(path: Path, root: str, config: DataConfig, count_unlisted: 
     rows["split"] = written.map({name: part_named(name) for name in written.unique()})
 
     finder = Finder(root, str(path.parent))
-    keys = rows["file"].tolist()
-    if tag := config.join_tag or _TAG_HEADERS.get(plain_name(columns["file"]), ""):
-        matches = finder.by_tag(keys, tag)
-    else:
-        folders = next((others[name].tolist() for name in others if plain_name(name) == "folder"), None)
-        matches = finder.by_name(keys, folders)
-        if columns["file"] == columns.get("patient") and not any(match.files for match in matches):
-            matches = finder.by_tag(keys, "PatientID")
-    if not any(match.files for match in matches):
-        raise UserError(
-            f"No row of {path} leads to an image. The first, {keys[0]!r} in column {columns['file']!r}: "
-            f"{matches[0].problem}. Say where the images are with --data-root=FOLDER, which column names them "
-            "with --config.data.file_column=HEADER, or which DICOM tag it holds with --config.data.join_tag=TAG."
-        )
-
+    matches = _join(path, table, columns, finder, config.join_tag)
     problems = pd.Series([match.problem for match in matches], rows.index, dtype=str)
     flag(rows, problems != "", NO_FILE, problems)
     flag(rows, rows["label"] == "", NO_LABEL, "the label is empty")
     unknown_part = (written != "") & (rows["split"] == "") & (not config.resplit)
     flag(rows, unknown_part, NO_PART, "the split is '" + written + "', not train, val, test or excluded")
-    rows["file"] = pd.Series([m.files or [key] for m, key in zip(matches, keys, strict=True)], rows.index)
-    rows = rows.explode("file", ignore_index=True).astype(str)
+
+    cells = rows["file"].tolist()
+    files = [match.files or [cell] for match, cell in zip(matches, cells, strict=True)]
+    if "mask" in rows:
+        rows["mask"] = list(map(finder.mask_path, rows["mask"], cells, (some[0] for some in files)))
+    rows = rows.assign(file=pd.Series(files, rows.index)).explode("file", ignore_index=True).astype(str)
 
     notes = []
     if (count_unlisted or finder.has_searched) and (unlisted := finder.count_unlisted(rows["file"])):
         notes.append(f"In the folder but in no row of the table, so not used: {counted(unlisted, 'image')}.")
     return Listing(rows, notes)
+
+
+def _join(path: Path, table: pd.DataFrame, columns: dict[str, str], finder: Finder, tag: str) -> list[Match]:
+    header = columns["file"]
+    cells = table[header].tolist()
+    if tag := tag or _TAG_HEADERS.get(plain_name(header), ""):
+        matches = finder.by_tag(cells, tag)
+    else:
+        folders = [name for name in table.columns if plain_name(name) == "folder" and name != header]
+        matches = finder.by_name(cells, table[folders[0]].tolist() if folders else None)
+        if header == columns.get("patient") and not any(match.files for match in matches):
+            matches = finder.by_tag(cells, "PatientID")
+    if not any(match.files for match in matches):
+        raise UserError(
+            f"No row of {path} leads to an image. The first, {cells[0]!r} in column {header!r}: "
+            f"{matches[0].problem}. Say where the images are with --data-root=FOLDER, which column names "
+            "them with --config.data.file_column=HEADER, or which DICOM tag it holds with "
+            "--config.data.join_tag=TAG."
+        )
+    return matches
 
 
 def _read(path: Path, config: DataConfig) -> pd.DataFrame:
