@@ -3,8 +3,9 @@
 import ast
 import csv
 import difflib
+import inspect
 import runpy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -23,27 +24,38 @@ def did_you_mean(word: str, known: Sequence[str]) -> str:
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
-def load_config(name: str) -> ConfigDict:
-    """`FILE.py[:VARIANT]`, or a packaged config's name in place of the file. Its keys are locked."""
+def call_file(name: str, function: str, packaged: Path) -> Any:
+    """Call `function` of `FILE.py[:VARIANT]`. A packaged file goes by its bare name."""
     file, _, variant = name.partition(":")
-    path = Path(file).expanduser() if file.endswith(".py") else PACKAGED / f"{file}.py"
+    path = Path(file).expanduser() if file.endswith(".py") else packaged / f"{file}.py"
     if not path.is_file():
-        known = ", ".join(sorted(each.stem for each in PACKAGED.glob("*.py")))
+        known = ", ".join(sorted(each.stem for each in packaged.glob("*.py")))
         raise UserError(f"There is no config {file}. Give a .py file, or one of: {known}.")
-    get_config = runpy.run_path(str(path)).get("get_config")
-    if not get_config:
-        raise UserError(f"{path} has no function get_config.")
-    return (get_config(variant) if variant else get_config()).lock()
+    found = runpy.run_path(str(path)).get(function)
+    if not found:
+        raise UserError(f"{path} has no function {function}.")
+    if variant and not inspect.signature(found).parameters:
+        raise UserError(f"{path} has no variants.")
+    return found(variant) if variant else found()
 
 
-def _keys(config: ConfigDict) -> Iterator[str]:
+def load_config(name: str) -> ConfigDict:
+    """The config that `--config` names, with its keys locked."""
+    return call_file(name, "get_config", PACKAGED).lock()
+
+
+def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
+    """Every value, by its dotted key."""
+    flat: dict[str, Any] = {}
     for key, value in config.items():
-        yield from (f"{key}.{inner}" for inner in _keys(value)) if isinstance(value, ConfigDict) else [key]
+        nested = isinstance(value, Mapping | ConfigDict)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat
 
 
 def override(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
     """Set dotted keys in place. Text is read as the type that the key already has."""
-    known = list(_keys(config))
+    known = list(flatten(config))
     for key, value in changes.items():
         if key not in known:
             # The right name in the wrong group is the commonest slip.

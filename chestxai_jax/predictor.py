@@ -14,7 +14,7 @@ from chestxai_jax.predictions import predictions_table
 from chestxai_jax.runs import Run
 from chestxai_jax.training.checkpoints import best_weights
 from chestxai_jax.training.devices import Devices
-from chestxai_jax.training.inference import Inference, Rows
+from chestxai_jax.training.inference import Probabilities, Rows
 from input_pipeline import UserError, decode_images, find_images
 
 PathName = str | PathLike[str]
@@ -29,7 +29,7 @@ class Predictor:
         self.model = build_model(self.run.config, len(self.classes), precision)
         devices = Devices(jax.local_devices())
         self.variables = devices.replicate(best_weights(self.run))
-        self._inference = Inference(self.model, devices)
+        self._inference = Probabilities(self.model, devices)
 
     def probabilities(self, pixels: Rows, rows: np.ndarray) -> np.ndarray:
         """(len(rows), classes) for the uint8 pictures `pixels[rows]`."""

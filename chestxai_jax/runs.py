@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 from ml_collections import ConfigDict
 
+from chestxai_jax.config_files import flatten
 from input_pipeline import DataConfig, Preprocessing, Seen, UserError, read_table
 
 FORMAT_VERSION = 1
@@ -19,6 +20,8 @@ CONFIG, MANIFEST, HISTORY, SEEN, CHECKPOINTS = (
     "checkpoints",
 )
 METRICS = "metrics.json"
+# These change no result. The data is compared by content, so it may move.
+_FREE_TO_CHANGE = {"parallel", "data.sources", "data.root", "model.weights", "train.checkpoint_minutes"}
 
 
 def best_epoch(history: Sequence[Mapping[str, float]], monitor: str) -> int:
@@ -48,6 +51,15 @@ class Run:
     @property
     def data_config(self) -> DataConfig:
         return DataConfig(**self.config.data)
+
+    def differences(self, config: ConfigDict) -> list[str]:
+        """A line for each setting that makes `config` another run than this one."""
+        then, now = (flatten(json.loads(each.to_json())) for each in (self.config, config))
+        return [
+            f"{key}: {then.get(key)!r} there, {now.get(key)!r} now"
+            for key in sorted((then.keys() | now.keys()) - _FREE_TO_CHANGE)
+            if then.get(key) != now.get(key)
+        ]
 
     def manifest(self) -> pd.DataFrame:
         return read_table(self.path / MANIFEST)

@@ -41,6 +41,7 @@ class TrainConfig:
     label_smoothing: float = 0.1
     balance: str = "none"  # none, weights or oversample
     average_decay: float = 0.0  # of a moving average of the weights, which then predicts; 0 is off
+    feature_views: int = 4  # augmented views stored per image when all backbones are frozen; 0 stores none
     monitor: str = "val_loss"  # or val_accuracy; picks the best epoch
     patience: int = 0  # stop this many epochs after the best one; 0 is off
     checkpoint_minutes: float = 5.0  # between saves within an epoch
@@ -100,6 +101,8 @@ def check_config(config: ConfigDict) -> None:
     require_range("seed", config.seed, 0, 2**31 - 1)
     require_range("data.image_size", config.data.image_size, SMALLEST_IMAGE)
     require_range("model.dropout", config.model.get("dropout", 0), 0, 0.99)
+    require_range("model.window", config.model.get("window", 0), 0)
+    DataConfig(**config.data)
     TrainConfig(**config.train)
     AugmentConfig(**config.augment)
 

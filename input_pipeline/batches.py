@@ -22,8 +22,9 @@ def batch_rows(rows: np.ndarray, batch_size: int, seed: int, steps: int) -> grai
 
     One shuffled pass follows another without a gap, so no batch is short and no row is dropped.
     """
-    stream = grain.MapDataset.source(rows.tolist()).shuffle(seed).repeat()
-    return stream.batch(batch_size, batch_fn=np.array)[:steps]
+    # Not shuffle(seed): Grain adds the pass to that number, so seed 1 would replay seed 0 a pass later.
+    stream = grain.MapDataset.source(rows.tolist()).seed(seed).shuffle().repeat()
+    return stream[: steps * batch_size].batch(batch_size, batch_fn=np.array)
 
 
 def prefetch(

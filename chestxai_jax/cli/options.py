@@ -18,7 +18,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         "--data",
         action="append",
         metavar="SOURCE",
-        help="a folder, a label table, a named public set, tfds:NAME or phantoms; repeat it to combine sources",
+        help="a folder, a label table, a named public set, tfds:NAME or phantoms; may be repeated",
     )
     parser.add_argument("--data-root", metavar="DIR", help="where a table's images are, if not beside it")
 
@@ -32,14 +32,16 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser)
 
 
+def changes_from(args: argparse.Namespace) -> dict[str, Any]:
+    """The config keys that the user's flags set."""
+    data = {"data.sources": tuple(args.data or ()), "data.root": args.data_root}
+    return {key: value for key, value in data.items() if value} | args.overrides
+
+
 def config_from(args: argparse.Namespace, beneath: Mapping[str, Any] | None = None) -> ConfigDict:
     """The config file, then the settings `beneath` the user's flags, then those flags."""
     config = load_config(args.config) if args.config else default_config()
-    if args.data:
-        config.data.sources = tuple(args.data)
-    if args.data_root:
-        config.data.root = args.data_root
-    return override(config, {**(beneath or {}), **args.overrides})
+    return override(config, {**(beneath or {}), **changes_from(args)})
 
 
 def data_config_from(args: argparse.Namespace) -> DataConfig:

@@ -5,11 +5,11 @@ import logging
 import shlex
 from pathlib import Path
 
-from chestxai_jax.cli.options import add_config_arguments, config_from
+from chestxai_jax.cli.options import add_config_arguments, changes_from, config_from
 from input_pipeline import UserError
 
 log = logging.getLogger(__name__)
-DEMO_SETTINGS = {"model.pretrained": False, "data.image_size": 96, "train.epochs": 12}
+DEMO_SETTINGS = {"model.pretrained": False, "data.image_size": 96, "train.epochs": 6}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     if not args.config:
         raise UserError("Name a config, such as --config=dual_pachi.")
     config = config_from(args)
-    demo = not args.data and "data.sources" not in args.overrides and config.data.sources == ("phantoms",)
+    demo = "data.sources" not in changes_from(args) and config.data.sources == ("phantoms",)
     if demo:
         config = config_from(args, beneath=DEMO_SETTINGS)
     if args.init_from:

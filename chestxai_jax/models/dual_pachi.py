@@ -10,7 +10,7 @@ from chestxai_jax.layers.colour import to_lab
 from chestxai_jax.layers.heads import NormalizedHead
 from chestxai_jax.layers.second_order import SecondOrderPooling
 from chestxai_jax.models.base import Model, Output
-from input_pipeline.errors import UserError
+from chestxai_jax.settings import require_choice, require_range
 
 
 class Branch(nn.Module):
@@ -34,6 +34,7 @@ class DualPachi(Model):
 
     @nn.nowrap
     def backbones(self) -> dict[str, Backbone]:
+        require_choice("model.last_stage", self.last_stage, *list(inception.INCEPTION_V3.stages)[1:])
         trunk = Backbone(
             inception.INCEPTION_V3, self.dtype, "widen", self.last_stage, remat=self.remat, parent=None
         )
@@ -42,9 +43,8 @@ class DualPachi(Model):
     @nn.compact
     def encode(self, images: Array, train: bool) -> dict[str, Array]:
         # Block 1
+        require_range("model.lightness_share", self.lightness_share, 0.02, 0.98)  # a channel for each branch
         width = round(32 * self.lightness_share)
-        if not 0 < width < 32:
-            raise UserError("model.lightness_share must leave each branch a channel: use 0.02 to 0.98.")
         lightness, chroma = to_lab(images)  # (B, 224, 224, 1); (B, or 1 if grey, 224, 224, 2)
         lightness = Branch(width, name="l_branch")((lightness / 50 - 1).astype(self.dtype), train)
         chroma = Branch(32 - width, name="ab_branch")((chroma / 50).astype(self.dtype), train)

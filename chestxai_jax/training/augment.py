@@ -5,22 +5,17 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.ndimage import map_coordinates
 
-from chestxai_jax.layers.placement import image_keys
 from chestxai_jax.settings import AugmentConfig
 
 
-def to_unit_range(pixels: Array) -> Array:
-    return pixels.astype(jnp.float32) / 255
-
-
-def augment(config: AugmentConfig, images: Array, key: Array) -> Array:
+def augment(config: AugmentConfig, images: Array, keys: Array) -> Array:
     """Square (B, S, S, C) images in [0, 1], to the same."""
 
     def one(image: Array, key: Array) -> Array:
         warp_key, light_key = jax.random.split(key)
         return _relight(config, _warp(config, image, warp_key), light_key)
 
-    return jax.vmap(one)(images, image_keys(key, len(images)))
+    return jax.vmap(one)(images, keys)
 
 
 def _warp(config: AugmentConfig, image: Array, key: Array) -> Array:

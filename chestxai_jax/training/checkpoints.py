@@ -4,8 +4,8 @@ Each one names the best step so far, so "latest" and "best" cannot disagree afte
 Arrays are saved from the host, without a sharding, and so load on any number of devices.
 """
 
-import time
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -17,9 +17,10 @@ import numpy as np
 import orbax.checkpoint as ocp
 from jax.experimental import multihost_utils
 
+from chestxai_jax.models import Model
 from chestxai_jax.runs import CHECKPOINTS, Run
 from chestxai_jax.training.progress import Progress
-from chestxai_jax.training.step import TrainState
+from chestxai_jax.training.state import TrainState
 from input_pipeline import UserError
 
 Restored = TypeVar("Restored")
@@ -62,25 +63,21 @@ def best_weights(run: Run) -> dict:
 
 def _items(state: TrainState) -> dict[str, Any]:
     """`weights` is all that prediction reads."""
-    rest = state.replace(average=None) if state.average else state.replace(variables={})
-    return {"weights": state.weights, "training": rest}
+    return {"weights": state.weights, "training": state.without_weights()}
 
 
-def restore_latest(workdir: Path, shapes: TrainState) -> tuple[TrainState, Progress]:
+def restore_latest(workdir: Path, model: Model, shapes: TrainState) -> tuple[TrainState, Progress]:
+    as_numpy = ocp.RestoreArgs(restore_type=np.ndarray)
+    arrays = {
+        name: ocp.args.PyTreeRestore(tree, restore_args=jax.tree.map(lambda _: as_numpy, tree))
+        for name, tree in _items(shapes).items()
+    }
+
     def read(step: int) -> tuple[TrainState, Progress]:
-        arrays = {
-            name: ocp.args.PyTreeRestore(tree, restore_args=_as_numpy(tree))
-            for name, tree in _items(shapes).items()
-        }
         saved = _read(workdir, step, progress=ocp.args.JsonRestore(), **arrays)
-        state = saved.training.replace(**{"average" if shapes.average else "variables": saved.weights})
-        return state, Progress(**saved.progress)
+        return saved.training.with_weights(model, saved.weights), Progress(**saved.progress)
 
     return _newest_readable(workdir, read)
-
-
-def _as_numpy(tree: Any) -> Any:
-    return jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), tree)
 
 
 class Saver:

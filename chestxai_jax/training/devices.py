@@ -22,7 +22,8 @@ def join_hosts(coordinator: str, count: int | None, index: int | None) -> None:
         jax.distributed.initialize(coordinator or None, count, index, shutdown_timeout_seconds=60)
     except ValueError as error:
         raise UserError(
-            f"Cannot join the other hosts: {error} Outside Slurm and Open MPI, pass --coordinator, --hosts and --host."
+            f"Cannot join the other hosts: {error}\n"
+            "Outside Slurm and Open MPI, pass --coordinator, --hosts and --host."
         ) from error
 
 

@@ -1,41 +1,69 @@
-"""Probabilities for any number of images, from one compiled shape."""
+"""Running a model over any number of images, in batches of one compiled shape."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from chestxai_jax.layers.placement import BATCH_AXIS, on_cpu
 from chestxai_jax.models import Model
-from chestxai_jax.training.augment import to_unit_range
 from chestxai_jax.training.devices import Devices
+
+Inputs = Array | dict[str, Array]  # pictures, or the feature maps that frozen backbones make of them
 
 
 class Rows(Protocol):
     def __getitem__(self, rows: np.ndarray, /) -> Any: ...
 
 
+def to_unit_range(pixels: Array) -> Array:
+    return pixels.astype(jnp.float32) / 255
+
+
+def apply_model(model: Model, variables: dict, inputs: Inputs, train: bool = False, **options: Any) -> Any:
+    return model.apply(
+        variables, inputs, train, method="classify" if isinstance(inputs, dict) else None, **options
+    )
+
+
 class Inference:
-    """Each device always sees the same batch shape, so results do not depend on how many there are."""
+    """Maps `function(variables, batch)`, which gives a vector for each image, over rows.
 
-    def __init__(self, model: Model, devices: Devices) -> None:
-        def forward(variables: dict, pixels: Array) -> Array:
-            output = model.apply(variables, to_unit_range(pixels))
-            return lax.all_gather(output.probabilities(), BATCH_AXIS, tiled=True)
+    Each device always sees the same batch shape, so results do not depend on how many there are.
+    """
 
+    def __init__(self, function: Callable[[dict, Any], Array], devices: Devices) -> None:
         self.batch_size = devices.count * (8 if on_cpu() else 64)
-        self._num_classes = model.num_classes
         self._devices = devices
-        self._forward = devices.spread(forward)
+        self._forward = devices.spread(lambda *args: lax.all_gather(function(*args), BATCH_AXIS, tiled=True))
 
-    def __call__(self, variables: dict, pixels: Rows, rows: np.ndarray) -> np.ndarray:
+    def __call__(self, variables: dict, source: Rows, rows: np.ndarray) -> np.ndarray:
         # The last row fills the last batch, and its repeats are cut off again below.
         padded = np.concatenate([rows, rows[-1:].repeat(-len(rows) % self.batch_size)])
-        parts = [np.empty((0, self._num_classes))]
+        parts = []
         for batch in padded.reshape(-1, self.batch_size):
             parts.append(
-                self._forward(variables, self._devices.split(pixels[self._devices.local_rows(batch)]))
+                self._forward(variables, self._devices.split(source[self._devices.local_rows(batch)]))
             )
-            # Waiting for the batch before keeps the device busy, and no more than two batches on it.
-            parts[-2] = np.asarray(parts[-2])
+            # Waiting for the batch before keeps the device busy, with no more than two batches on it.
+            parts[-2:-1] = map(np.asarray, parts[-2:-1])
         return np.concatenate(parts)[: len(rows)]
+
+
+class Probabilities(Inference):
+    """(len(rows), classes) from uint8 pictures or stored features."""
+
+    def __init__(self, model: Model, devices: Devices) -> None:
+        def forward(variables: dict, inputs: Inputs) -> Array:
+            inputs = inputs if isinstance(inputs, dict) else to_unit_range(inputs)
+            return apply_model(model, variables, inputs).probabilities()
+
+        super().__init__(forward, devices)
+        self._num_classes = model.num_classes
+
+    def __call__(self, variables: dict, source: Rows, rows: np.ndarray) -> np.ndarray:
+        if not len(rows):
+            return np.empty((0, self._num_classes))
+        return super().__call__(variables, source, rows).astype(np.float64)

@@ -21,7 +21,8 @@ from chestxai_jax.training.initial import given_tensors
 from chestxai_jax.training.interruption import Interrupted, Watch
 from chestxai_jax.training.progress import Progress
 from chestxai_jax.training.reporting import Reporter
-from chestxai_jax.training.step import Batch, TrainState
+from chestxai_jax.training.state import TrainState
+from chestxai_jax.training.step import Batch
 from chestxai_jax.training.trainer import Trainer
 from input_pipeline import DataConfig, Dataset, UserError, load_dataset
 
@@ -52,15 +53,16 @@ def train(config: ConfigDict, workdir: str | Path) -> Dataset:
         if jax.process_index() == 0:
             folder.create(workdir, config, dataset)
         if resuming:
-            state, progress = checkpoints.restore_latest(workdir, trainer.state_shapes())
+            state, progress = checkpoints.restore_latest(workdir, trainer.model, trainer.state_shapes())
         else:
             state, progress = trainer.initial_state(given), Progress()
 
         if progress.finished(trainer.config):
             log.info("%s has already finished.", workdir)
-        else:
-            verb = f"Resuming from step {progress.step}" if resuming else "Training"
-            log.info("%s on %s, in %s.", verb, runtime.describe_hardware(), trainer.model.dtype)
+            return dataset
+        trainer.store_features(state.frozen)
+        verb = f"Resuming from step {progress.step}" if resuming else "Training"
+        log.info("%s on %s, in %s.", verb, runtime.describe_hardware(), trainer.model.dtype)
         _Loop(trainer, devices.replicate(state), progress, workdir, stack).run()
     return dataset
 
@@ -128,8 +130,9 @@ class _Loop:
     def _require_finite(self, value: float, name: str) -> None:
         if not math.isfinite(value):
             raise UserError(
-                f"The {name} became {value} at step {self.progress.step - len(self.losses)}, so training stopped. "
-                f"In a new --workdir, try --config.train.learning_rate={self.config.learning_rate / 10:g}, "
+                f"The {name} became {value} at step {self.progress.step - len(self.losses)}, so training "
+                f"stopped. In a new --workdir, try "
+                f"--config.train.learning_rate={self.config.learning_rate / 10:g}, "
                 "clipping (--config.train.clip_norm=1) or --config.precision=float32."
             )
 

@@ -1,23 +1,22 @@
 """The Optax chain and the learning rate."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax.traverse_util import path_aware_map
 
-from chestxai_jax.backbones import Backbone
 from chestxai_jax.settings import TrainConfig
 
 _DECAYED = {"kernel", "row_kernel"}
 
 
-def _where(holds: Callable[[tuple[str, ...]], object]) -> Callable[[dict], dict]:
-    return lambda params: path_aware_map(lambda path, _: bool(holds(path)), params)
+def _where(holds: Callable[[tuple], bool]) -> Callable[[dict], Mapping]:
+    return lambda params: path_aware_map(lambda path, _: holds(path), params)
 
 
-def make_optimizer(config: TrainConfig, backbones: Mapping[str, Backbone]) -> optax.GradientTransformation:
+def make_optimizer(config: TrainConfig, backbones: Collection[str]) -> optax.GradientTransformation:
     """Updates for a learning rate of one; the step multiplies them by the rate of the moment."""
     rule = {
         "adam": optax.adam(1.0),
@@ -32,12 +31,10 @@ def make_optimizer(config: TrainConfig, backbones: Mapping[str, Backbone]) -> op
         rule,
         optax.masked(optax.scale(config.pretrained_rate), _where(lambda path: path[0] in backbones)),
     )
-    if config.accumulate > 1:
-        chain = optax.MultiSteps(chain, config.accumulate).gradient_transformation()
-    frozen = {(name, stage) for name, backbone in backbones.items() for stage in backbone.frozen_stages()}
-    return optax.partition(
-        {"trained": chain, "frozen": optax.set_to_zero()},
-        lambda params: path_aware_map(lambda path, _: "frozen" if path[:2] in frozen else "trained", params),
+    return (
+        optax.MultiSteps(chain, config.accumulate).gradient_transformation()
+        if config.accumulate > 1
+        else chain
     )
 
 

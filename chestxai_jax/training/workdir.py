@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
-from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
 from chestxai_jax import __version__, runtime
@@ -20,8 +19,6 @@ from chestxai_jax.runs import CHECKPOINTS, CONFIG, FORMAT_VERSION, HISTORY, MANI
 from input_pipeline import Dataset, Seen, UserError, atomic_write, write_table
 
 _RESULTS = CHECKPOINTS, MANIFEST, HISTORY, METRICS, "predictions.csv", "report.html", "cases.html"
-# These change no result. The data is compared by content, so it may move.
-_FREE_TO_CHANGE = {"parallel", "data.sources", "data.root", "model.weights", "train.checkpoint_minutes"}
 _IDENTITY = ["content", "label", "split"]
 
 
@@ -48,12 +45,7 @@ def check(workdir: Path, config: ConfigDict, dataset: Dataset) -> None:
             )
         return
     run = Run(workdir)
-    then, now = (flatten_dict(json.loads(each.to_json()), sep=".") for each in (run.config, config))
-    differences = [
-        f"{key}: {then.get(key)!r} there, {now.get(key)!r} now"
-        for key in sorted((then.keys() | now.keys()) - _FREE_TO_CHANGE)
-        if then.get(key) != now.get(key)
-    ]
+    differences = run.differences(config)
     if run.data_digest != _digest(dataset.manifest):
         differences.append(f"the data: {_data_changes(run, dataset.manifest)}")
     if differences:

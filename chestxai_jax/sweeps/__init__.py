@@ -1,0 +1,1 @@
+"""Many runs: a list of experiments, each across seeds and folds."""

@@ -1,0 +1,41 @@
+import pytest
+
+from chestxai_jax import runtime
+from chestxai_jax.config_files import override
+from chestxai_jax.settings import default_config
+
+
+def test_the_users_own_xla_flags_win():
+    mine = "--xla_cpu_experimental_onednn_custom_call=false --other=1"
+    assert runtime.xla_flags("0.12.2", mine) == f"--xla_cpu_experimental_ynn_fusion_type= {mine}"
+
+
+def test_flags_go_only_to_versions_known_to_have_them():
+    assert "onednn" not in runtime.xla_flags("0.10.2", "")
+    assert runtime.xla_flags("9.0.0", "") == ""
+
+
+def test_the_cpu_takes_bfloat16_only_with_onednn_and_the_instructions(monkeypatch):
+    monkeypatch.setattr(runtime, "_LINUX_X86", True)
+    for version, features, expected in [
+        ("0.12.2", "avx2 avx512_bf16", "bfloat16"),
+        ("0.12.2", "avx2", "float32"),
+        ("0.10.2", "avx2 avx512_bf16", "float32"),
+    ]:
+        monkeypatch.setenv("XLA_FLAGS", runtime.xla_flags(version, ""))
+        monkeypatch.setattr(runtime, "_cpu_info", lambda features=features: features)
+        assert runtime.resolve_precision("auto") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a, b c", ("a", "b c")),
+        ('"a, b",c', ("a, b", "c")),
+        ("('a', 'b')", ("a", "b")),
+        ("['a']", ("a",)),
+        ("", ()),
+    ],
+)
+def test_lists_as_users_type_them(text, expected):
+    assert override(default_config(), {"data.classes": text}).data.classes == expected
