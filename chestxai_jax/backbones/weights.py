@@ -44,8 +44,9 @@ def weights_file(architecture: Architecture, local: str = "") -> Path:
     except Exception as error:  # Its HTTP client's errors share no narrower base.
         raise UserError(
             f"Could not download the weights {architecture.repository}: {error}\n"
-            "Run `chestxai prepare` on a machine with a network; or save the repository's model.safetensors as "
-            f"FOLDER/{name} and pass --config.model.weights=FOLDER; or pass --config.model.pretrained=False."
+            "Run `chestxai prepare` on a machine with a network; or save the repository's model.safetensors "
+            f"as FOLDER/{name} and pass --config.model.weights=FOLDER; or pass "
+            "--config.model.pretrained=False."
         ) from error
 
 

@@ -11,17 +11,18 @@ from input_pipeline.errors import UserError
 
 def last_frozen_stages(freeze: str, networks: tuple[str, ...]) -> dict[str, str]:
     """Read `model.freeze`: a comma-separated list of STAGE (for every network) and NETWORK:STAGE."""
-    stages = {}
+    stages: dict[str, str] = {}
     for entry in filter(str.strip, freeze.split(",")):
         network, _, stage = (part.strip() for part in entry.rpartition(":"))
         if network:
             require_choice("A network in model.freeze", network, *networks)
-        stages[network] = stage
-    chosen = {network: stages.get(network, stages.get("", "")) for network in networks}
+        if stages.setdefault(network, stage) != stage:
+            raise UserError(f"model.freeze names more than one stage for {network or 'each network'}.")
+    chosen = {network: stages.get(network, stages.get("")) for network in networks}
     for network, stage in chosen.items():
-        if stage:
+        if stage is not None:
             require_choice(f"model.freeze for {network}", stage, "all", *ARCHITECTURES[network].stages)
-    return chosen
+    return {network: stage or "" for network, stage in chosen.items()}
 
 
 class ParallelBackbones(Model):
