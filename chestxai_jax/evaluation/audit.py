@@ -41,7 +41,9 @@ def choose_columns(manifest: pd.DataFrame, named: Sequence[str]) -> dict[str, pd
         return {column: groups_by(manifest, column) for column in named}
     people = manifest["patient"].mask(manifest["patient"] == "", manifest["file"])
     candidates = {
-        column: group_names(manifest[column]) for column in manifest if column not in NOT_CONFOUNDERS
+        column: group_names(manifest[column])
+        for column in manifest
+        if column not in NOT_CONFOUNDERS and not _numbers_people(manifest[column], people)
     }
     return {
         column: groups
@@ -49,6 +51,11 @@ def choose_columns(manifest: pd.DataFrame, named: Sequence[str]) -> dict[str, pd
         if 2 <= len(groups.categories) <= MAX_GROUPS
         and people.groupby(groups, observed=True).nunique().median() >= MIN_PATIENTS_PER_VALUE
     }
+
+
+def _numbers_people(values: pd.Series, people: pd.Series) -> bool:
+    """A serial number follows class only because the table is sorted."""
+    return values.str.isdecimal().all() and values.nunique() >= people.nunique()
 
 
 def audit(

@@ -10,6 +10,8 @@ from input_pipeline.wording import quoted
 MAX_GROUPS = 50
 # A numeric column with more values than this, such as age, is cut at its quartiles.
 MAX_DISTINCT_NUMBERS = 12
+# Larger numbers are identifiers or dates, which the ends of a band would give away.
+MAX_MEASUREMENT = 10_000
 BLANK = "(blank)"
 
 
@@ -27,7 +29,8 @@ def group_names(values: pd.Series) -> pd.Categorical:
     """The group of each cell of a text column, with the groups in a sensible order."""
     blank = values == ""
     numbers = pd.to_numeric(values, errors="coerce")
-    if np.isfinite(numbers[~blank]).all() and numbers.nunique() > MAX_DISTINCT_NUMBERS:
+    measured = values.name not in ("file", "patient") and (numbers[~blank].abs() < MAX_MEASUREMENT).all()
+    if measured and numbers.nunique() > MAX_DISTINCT_NUMBERS:
         bands = numbers.groupby(pd.qcut(numbers, 4, labels=False, duplicates="drop"))
         low, high = (bands.transform(end).map("{:g}".format) for end in ("min", "max"))
         values = low + " to " + high

@@ -14,7 +14,7 @@ from input_pipeline import UserError
 def on_common_images(models: Mapping[str, Predictions]) -> dict[str, Predictions]:
     """The labelled images that every table has and no run saw, in one order and with one set of patients."""
     # The table with the fullest paths is the one in which the others' shorter paths can be looked up.
-    reference_name = max(models, key=lambda name: models[name].rows["file"].str.count(r"[/\\]").mean())
+    reference_name = max(models, key=lambda name: _depth(models[name].rows["file"]))
     reference = models[reference_name]
     models = {name: _in_class_order(name, model, reference_name, reference) for name, model in models.items()}
     rows = {name: _rows_for(name, model, reference) for name, model in models.items()}
@@ -26,7 +26,7 @@ def on_common_images(models: Mapping[str, Predictions]) -> dict[str, Predictions
         examples = "".join(f"\n  {name}: {model.rows.at[0, 'file']!r}" for name, model in models.items())
         raise UserError(
             "These results share no labelled image that none of the runs saw. Evaluate each run on the same "
-            f"data and compare the output folders. Their first files:{examples}"
+            f"data, or give a table's files relative to the data folder. Their first files:{examples}"
         )
     shared = {name: model.take(rows[name][common]) for name, model in models.items()}
     _check_labels(shared)
@@ -54,7 +54,7 @@ def _in_class_order(
 
 def _rows_for(name: str, model: Predictions, reference: Predictions) -> np.ndarray:
     """For each row of `reference`, the row of `model` with the same image, or -1."""
-    if all("content" in table.rows and (table.rows["content"] != "").all() for table in (model, reference)):
+    if model.contents_known and reference.contents_known:
         own, wanted = (_numbered_copies(table.rows) for table in (model, reference))
         return pd.Index(own).get_indexer(wanted)
 
@@ -80,6 +80,10 @@ def _numbered_copies(rows: pd.DataFrame) -> pd.Series:
 
 def _normalised(path: str) -> str:
     return posixpath.normpath(path.replace("\\", "/")).rpartition("../")[2]
+
+
+def _depth(files: pd.Series) -> float:
+    return files.map(_normalised).str.count("/").mean()
 
 
 def _tails(path: str) -> list[str]:

@@ -10,7 +10,7 @@ from chestxai_jax.evaluation.table import Predictions, from_probabilities, match
 from chestxai_jax.runs import MANIFEST, Run
 from input_pipeline import DataConfig, Dataset, UserError, cache_dir, load_dataset
 from input_pipeline.sources import list_source
-from input_pipeline.wording import quoted
+from input_pipeline.wording import counted, quoted
 
 if TYPE_CHECKING:
     from chestxai_jax.predictor import Predictor
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 def load_own_data(run: Run, splits: Sequence[str], config: DataConfig) -> Dataset:
     """Parts of the split that the run's manifest records, whatever has been added to its source since."""
-    parts = run.manifest()["split"].unique()
+    manifest = run.manifest()
     for split in splits:
-        _require_part(split, parts, "The run")
+        _require_part(split, manifest["split"].unique(), "The run")
     if run.data_config.sources == ("phantoms",) and not config.root:
         # The manifest points into the cache of the machine that trained the run.
         list_source("phantoms", config)
@@ -29,9 +29,14 @@ def load_own_data(run: Run, splits: Sequence[str], config: DataConfig) -> Datase
         config, sources=(str(run.path / MANIFEST),), where=(f"split={'|'.join(splits)}", *config.where)
     )
     dataset = load_dataset(own, run.preprocessing, split=False)
-    whole = run.manifest()["split"].isin(splits).sum()
-    missing = whole - len(dataset.manifest)
-    notes = [f"Left out by the data settings: {missing:,} of the run's {whole:,} images."] if missing else []
+    contents = manifest.loc[manifest["split"].isin(splits), "content"]
+    notes = []
+    if missing := len(contents) - len(dataset.manifest):
+        notes.append(
+            f"Left out by the data settings: {missing:,} of the run's {counted(len(contents), 'image')}."
+        )
+    if changed := (~dataset.manifest["content"].isin(contents)).sum():
+        notes.append(f"Changed on disk since training: {counted(changed, 'image')}.")
     return replace(dataset, notes=notes)
 
 

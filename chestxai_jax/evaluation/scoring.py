@@ -98,7 +98,9 @@ def subject_from_table(path: Path, root: str, class_map: Mapping[str, str]) -> S
         except UserError:
             return None
 
-    return Subject(saved.predictions, "a table of predictions", saved.notes, saved.synthetic, picture_of)
+    return Subject(
+        saved.predictions, "the images in a predictions table", saved.notes, saved.synthetic, picture_of
+    )
 
 
 def read_validation(path: Path, classes: list[str], class_map: Mapping[str, str]) -> Predictions:

@@ -11,6 +11,7 @@ from chestxai_jax.evaluation.groups import groups_by, per_patient
 from chestxai_jax.evaluation.options import Options
 from chestxai_jax.evaluation.table import UNLABELLED, Predictions
 from input_pipeline import UserError
+from input_pipeline.wording import counted
 
 NO_PATIENTS_NOTE = "No patient ids are known: intervals count each image as a patient, and may be too narrow."
 
@@ -45,7 +46,7 @@ def summarise(
     n_unlabelled = int((everything.labels == UNLABELLED).sum())
     n_seen = int((everything.seen & (everything.labels != UNLABELLED)).sum())
 
-    notes = [*notes, *_notes(scored, n_unlabelled, n_seen, options.include_seen)]
+    notes = [*notes, *_notes(everything, scored, n_unlabelled, n_seen)]
     fitted = None
     if validation is not None and _share_images(scored, validation):
         notes.append("No temperature or threshold was fitted: the scored images include validation images.")
@@ -78,20 +79,25 @@ def summarise(
 
 
 def _share_images(first: Predictions, second: Predictions) -> bool:
-    key = "content" if "content" in first.rows and "content" in second.rows else "file"
+    key = "content" if first.contents_known and second.contents_known else "file"
     return bool(first.rows[key].isin(second.rows[key]).any())
 
 
-def _notes(scored: Predictions, n_unlabelled: int, n_seen: int, include_seen: bool) -> list[str]:
+def _notes(everything: Predictions, scored: Predictions, n_unlabelled: int, n_seen: int) -> list[str]:
     notes = []
-    if n_seen and include_seen:
+    if scored.seen.any():
         notes.append(
-            f"Scored although used in training or validation: {n_seen:,} images. The scores are too good."
+            f"Used in training or validation, so the scores are too good: {counted(n_seen, 'image')}."
         )
     elif n_seen:
-        notes.append(f"Left out because they were used in training or validation: {n_seen:,} images.")
+        notes.append(f"Left out as used in training or validation: {counted(n_seen, 'image')}.")
+        seen_patients = set(everything.rows["patient"][everything.seen]) - {""}
+        if related := scored.rows["patient"].isin(seen_patients).sum():
+            notes.append(
+                f"Of the same patients as those, so scores may be too good: {counted(related, 'image')}."
+            )
     if n_unlabelled:
-        notes.append(f"Left out because they have no label: {n_unlabelled:,} images.")
+        notes.append(f"Left out for having no label: {counted(n_unlabelled, 'image')}.")
     if not scored.patients_known:
         notes.append(NO_PATIENTS_NOTE)
     absent = [

@@ -10,12 +10,17 @@ import numpy as np
 import pandas as pd
 
 from input_pipeline import UserError, read_table
+from input_pipeline.manifest import known_patient
+from input_pipeline.tables import plain_name
 from input_pipeline.wording import printable, quoted
 
 # Wide enough for probabilities that were rounded to two decimals.
 SUM_TOLERANCE_PER_CLASS = 0.0051
 SEEN_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 UNLABELLED = -1
+HEADERS = {name: name for name in ("file", "label", "predicted", "patient", "seen", "content")} | {
+    "patientid": "patient"
+}
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,10 @@ class Predictions:
     @property
     def patients_known(self) -> bool:
         return bool((self.rows["patient"] != "").any())
+
+    @property
+    def contents_known(self) -> bool:
+        return "content" in self.rows and bool((self.rows["content"] != "").all())
 
     @property
     def seen(self) -> np.ndarray:
@@ -104,9 +113,10 @@ def read_predictions(path: Path, class_map: Mapping[str, str] | None = None) -> 
 
 
 def _parse(table: pd.DataFrame, class_map: Mapping[str, str]) -> Predictions:
-    standard = ("file", "label", "predicted", "patient", "seen", "content")
-    table = table.rename(columns=lambda name: name.casefold() if name.casefold() in standard else name)
-    columns = dict(sorted((name[2:], name) for name in table.columns if name[:2] in ("p_", "P_")))
+    table = table.rename(
+        columns=lambda name: HEADERS.get(plain_name(name), name) if not _is_class(name) else name
+    )
+    columns = dict(sorted((name[2:], name) for name in table.columns if _is_class(name)))
     if "file" not in table or "label" not in table or len(columns) < 2 or table.columns.has_duplicates:
         raise UserError(
             "a predictions table needs the columns file, label and p_<class> for each class, once each; "
@@ -127,6 +137,8 @@ def _parse(table: pd.DataFrame, class_map: Mapping[str, str]) -> Predictions:
         "has probabilities that do not add up to 1; give the softmax, with one column for every class",
     )
     rows = table.drop(columns=list(columns.values()))
+    if "patient" in table:
+        rows["patient"] = table["patient"].map(known_patient)
     if "seen" in table:
         seen = table["seen"].str.casefold().map(SEEN_WORDS)
         _refuse(table, seen.isna(), "seen", "must say true or false")
@@ -138,6 +150,10 @@ def _parse(table: pd.DataFrame, class_map: Mapping[str, str]) -> Predictions:
     # The table's own calls stand: they may come from a threshold, or from digits since rounded away.
     called = match_classes(table["predicted"], classes, class_map)
     return replace(predictions, predicted=np.where(called == UNLABELLED, predictions.predicted, called))
+
+
+def _is_class(header: str) -> bool:
+    return header[:2] in ("p_", "P_")
 
 
 def _probabilities(table: pd.DataFrame, column: str) -> np.ndarray:

@@ -10,7 +10,6 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib import font_manager
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
@@ -124,7 +123,8 @@ def confusion_figure(matrix: np.ndarray, classes: Sequence[str]) -> Figure:
     centres, labels = np.arange(len(classes)) + 0.5, [_label(name, 16) for name in classes]
     axes.set_xticks(centres, labels)
     if max(map(len, classes)) * len(classes) > 36:
-        setp(axes.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
+        for label in axes.get_xticklabels():
+            label.set(rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(centres, labels)
     axes.invert_yaxis()
     axes.tick_params(length=0)

@@ -1,5 +1,6 @@
 """The tables of report.html and the lines for the terminal, from the contents of metrics.json."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -21,12 +22,16 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
+def _size(scores: Scores) -> str:
+    return f"(n = {scores['n']:,})".replace(" ", "\N{NO-BREAK SPACE}")
+
+
 def overall_table(metrics: Scores) -> Table:
     levels = {"Per image": metrics}
     if metrics["n_patients"] < metrics["n"]:
         levels["Per patient"] = metrics["per_patient"]
     return Table(
-        ["Score", *(f"{level} (n = {scores['n']:,})" for level, scores in levels.items())],
+        ["Score", *(f"{level} {_size(scores)}" for level, scores in levels.items())],
         [
             [title, *(scored(scores, name) for scores in levels.values())]
             for name, title in OVERALL_NAMES.items()
@@ -37,7 +42,7 @@ def overall_table(metrics: Scores) -> Table:
 def class_table(metrics: Scores) -> Table:
     per_class = metrics["per_class"]
     return Table(
-        ["Score", *(f"{name} (n = {scores['n']:,})" for name, scores in per_class.items()), "Macro", "Micro"],
+        ["Score", *(f"{name} {_size(scores)}" for name, scores in per_class.items()), "Macro", "Micro"],
         [
             [
                 title,
@@ -62,7 +67,7 @@ def group_table(column: str, groups: Mapping[str, Scores], *, anonymous: bool) -
 
 
 def looks_like_path(text: str) -> bool:
-    return "/" in text or "\\" in text
+    return text.casefold() != "n/a" and bool(re.search(r"[/\\]|\.[A-Za-z]\w{1,3}$", text))
 
 
 def calibration_table(metrics: Scores) -> Table:
