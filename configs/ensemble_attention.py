@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from chestxai_jax.settings import default_config, require_choice, use_pachi_recipe
+from chestxai_jax.settings import PACHI_RECIPE, default_config, require_choice
 
 
 def get_config(variant: str = "default") -> ConfigDict:
@@ -25,7 +25,7 @@ def get_config(variant: str = "default") -> ConfigDict:
     if variant == "frozen":
         config.model.freeze = "all"
     if variant == "paper":
-        use_pachi_recipe(config)
+        config.update_from_flattened_dict(PACHI_RECIPE)
         config.train.label_smoothing = 0.0
         config.model.window = 2
     return config

@@ -9,6 +9,8 @@ from chestxai_jax.layers.placement import on_cpu
 from chestxai_jax.layers.windows import Padding, Pairs, explicit_padding, pad, pair, window_offsets
 
 LAYOUT = "NHWC", "HWIO", "NHWC"
+# Values in one image's patches, above which images are unfolded one at a time to save memory.
+LARGE_UNFOLDING = 2**22
 
 
 class Conv(nn.Module):
@@ -71,14 +73,21 @@ def _input_gradient(x: Array, kernel: Array, dy: Array, padding: Pairs, stride: 
 
 def _kernel_gradient(x: Array, kernel: Array, dy: Array, padding: Pairs, stride: int) -> Array:
     """One matrix product over unfolded patches, unless unfolding would cost more than it saves."""
-    rows, columns, inputs, _ = kernel.shape
-    cheap_to_unfold = rows * columns <= 9 and inputs >= 48 and x.dtype == jnp.bfloat16
-    if rows * columns > 1 and not cheap_to_unfold:
+    rows, columns, inputs, outputs = kernel.shape
+    taps = rows * columns
+    cheap_to_unfold = taps <= 9 and min(inputs, outputs) >= 48 and x.dtype == jnp.bfloat16
+    if taps > 1 and not cheap_to_unfold:
         return jax.linear_transpose(lambda kernel: _convolve(x, kernel, padding, stride), kernel)(dy)[0]
+
+    def product(x: Array, dy: Array) -> Array:
+        patches = jnp.concatenate(window_offsets(pad(x, padding), (rows, columns), stride), axis=-1)
+        return (patches.reshape(-1, taps * inputs).T @ dy.reshape(-1, outputs)).reshape(kernel.shape)
+
     # Without the barrier XLA unfolds during the forward pass, and holds every layer's patches at once.
     x, dy = lax.optimization_barrier((x, dy))
-    patches = jnp.concatenate(window_offsets(pad(x, padding), (rows, columns), stride), axis=-1)
-    return (patches.reshape(-1, patches.shape[-1]).T @ dy.reshape(-1, dy.shape[-1])).reshape(kernel.shape)
+    if taps > 1 and dy.shape[1] * dy.shape[2] * taps * inputs > LARGE_UNFOLDING:
+        return lax.map(lambda image: product(*image), (x[:, None], dy[:, None])).sum(0)
+    return product(x, dy)
 
 
 def _forward(x: Array, kernel: Array, padding: Pairs, stride: int) -> tuple[Array, tuple[Array, Array]]:

@@ -74,8 +74,7 @@ def _kernel_gradient(x: Array, kernel: Array, dy: Array, padding: Pairs, stride:
         slope = lax.dynamic_slice_in_dim(dy, row, 1, axis=1).astype(jnp.float32)
         return total + jnp.stack([band[:, :, j::stride][:, :, :width] * slope for j in range(size)])
 
-    # Shaped after dy, so that under shard_map it varies over the devices as dy does.
-    zeros = jnp.zeros_like(dy, jnp.float32, shape=(size, batch, size, width, channels))
+    zeros = jnp.zeros((size, batch, size, width, channels), jnp.float32)
     return lax.fori_loop(0, height, add_row, zeros).sum((1, 3)).swapaxes(0, 1).reshape(kernel.shape)
 
 

@@ -1,5 +1,7 @@
 """The registry of models, and how a config becomes one."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
@@ -26,7 +28,7 @@ __all__ = ["MODELS", "Model", "Output", "build_model", "fetch_weights"]
 
 def build_model(config: ConfigDict, num_classes: int, dtype: str = "float32") -> Model:
     # A module must be hashable, and config.json turns tuples into lists.
-    settings = {
+    settings: dict[str, Any] = {
         key: tuple(value) if isinstance(value, list) else value for key, value in config.model.items()
     }
     name = settings.pop("name")

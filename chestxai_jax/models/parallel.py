@@ -18,11 +18,11 @@ def last_frozen_stages(freeze: str, networks: tuple[str, ...]) -> dict[str, str]
             require_choice("A network in model.freeze", network, *networks)
         if stages.setdefault(network, stage) != stage:
             raise UserError(f"model.freeze names more than one stage for {network or 'each network'}.")
-    chosen = {network: stages.get(network, stages.get("")) for network in networks}
-    for network, stage in chosen.items():
-        if stage is not None:
-            require_choice(f"model.freeze for {network}", stage, "all", *ARCHITECTURES[network].stages)
-    return {network: stage or "" for network, stage in chosen.items()}
+    everywhere = dict.fromkeys(networks, stages.pop("")) if "" in stages else {}
+    stages = everywhere | stages
+    for network, stage in stages.items():
+        require_choice(f"model.freeze for {network}", stage, "all", *ARCHITECTURES[network].stages)
+    return {network: stages.get(network, "") for network in networks}
 
 
 class ParallelBackbones(Model):

@@ -63,7 +63,13 @@ def check_against_autodiff(layer, shape, dtype, **options):
 @example(size=3, stride=1, padding="SAME", sides=(7, 8), inputs=48, dtype="bfloat16")
 @example(size=1, stride=2, padding="VALID", sides=(8, 7), inputs=3, dtype="float32")
 def test_convolution_and_its_gradients(size, stride, padding, sides, inputs, dtype):
-    check_against_autodiff(Conv(5, size, stride, padding), (2, *sides, inputs), dtype)
+    check_against_autodiff(Conv(inputs + 2, size, stride, padding), (2, *sides, inputs), dtype)
+
+
+def test_large_maps_are_unfolded_one_image_at_a_time(monkeypatch):
+    monkeypatch.setattr("chestxai_jax.layers.convolution.LARGE_UNFOLDING", 0)
+    # Few pixels keep each image's share of the gradient exact in bfloat16.
+    check_against_autodiff(Conv(50, 3), (3, 4, 5, 48), "bfloat16")
 
 
 @settings(max_examples=8)
