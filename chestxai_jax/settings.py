@@ -107,20 +107,23 @@ def check_config(config: ConfigDict) -> None:
     AugmentConfig(**config.augment)
 
 
-def use_pachi_recipe(config: ConfigDict) -> None:
-    """The training recipe that Dual_Pachi and both ensemble papers share (Dual_Pachi's table 2)."""
-    config.train.update(
-        epochs=100,
-        batch_size=8,
-        optimizer="adam",
-        learning_rate=1e-4,
-        pretrained_rate=1.0,
-        momentum=0.0,
-        schedule="plateau",
-        clip_value=0.2,
-        clip_norm=0.0,
-        balance="oversample",
-        average_decay=0.0,
-        patience=10,
-    )
-    config.augment.update(zoom=0.2, rotation=1.0, flip=0.5, shift=0.0, contrast=0.0, brightness=0.0)
+# The training recipe that Dual_Pachi and both ensemble papers share (Dual_Pachi's table 2).
+PACHI_RECIPE: dict[str, object] = {
+    "train.epochs": 100,
+    "train.batch_size": 8,
+    "train.optimizer": "adam",
+    "train.learning_rate": 1e-4,
+    "train.pretrained_rate": 1.0,
+    "train.momentum": 0.0,
+    "train.schedule": "plateau",
+    "train.clip_value": 0.2,
+    "train.clip_norm": 0.0,
+    "train.balance": "oversample",
+    "train.patience": 10,
+    "augment.zoom": 0.2,
+    "augment.rotation": 1.0,
+    "augment.flip": 0.5,
+    "augment.shift": 0.0,
+    "augment.contrast": 0.0,
+    "augment.brightness": 0.0,
+}

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from chestxai_jax.settings import default_config, require_choice, use_pachi_recipe
+from chestxai_jax.settings import PACHI_RECIPE, default_config, require_choice
 
 
 def get_config(variant: str = "default") -> ConfigDict:
@@ -18,8 +18,8 @@ def get_config(variant: str = "default") -> ConfigDict:
         dropout=0.01,
         remat=False,  # recompute activations in the backward pass, to save memory
     )
-    config.train.epochs = 6
+    config.train.update(epochs=5, learning_rate=3e-4)
     if variant == "paper":
-        use_pachi_recipe(config)
+        config.update_from_flattened_dict(PACHI_RECIPE)
         config.model.update(pretrained=False, window=2)
     return config

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
+from flax.traverse_util import flatten_dict
 from jax import Array
 
 from chestxai_jax.backbones import Backbone
@@ -37,6 +39,16 @@ class Model(nn.Module):
     def backbones(self) -> dict[str, Backbone]:
         """The parts that have ImageNet weights, unbound (`parent=None`), by the name that they run under."""
         return {}
+
+    @nn.nowrap
+    def pretrained_tensors(self, imagenet: dict[str, dict]) -> dict[tuple[str, ...], np.ndarray]:
+        """From each whole backbone's ImageNet variables, the tensors that this model starts with, by path."""
+        return {
+            (collection, name, stage, *rest): tensor
+            for name, backbone in self.backbones().items()
+            for (collection, stage, *rest), tensor in flatten_dict(imagenet[name]).items()
+            if stage in backbone.stages()
+        }
 
     def backbone(self, name: str) -> Backbone:
         return self.backbones()[name].copy(name=name)

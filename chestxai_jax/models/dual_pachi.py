@@ -10,6 +10,7 @@ from chestxai_jax.layers.colour import to_lab
 from chestxai_jax.layers.heads import NormalizedHead
 from chestxai_jax.layers.second_order import SecondOrderPooling
 from chestxai_jax.models.base import Model, Output
+from chestxai_jax.models.narrow_stem import narrow_stem
 from chestxai_jax.settings import require_choice, require_range
 
 
@@ -40,11 +41,19 @@ class DualPachi(Model):
         )
         return {"trunk": trunk}
 
+    @nn.nowrap
+    def lightness_width(self) -> int:
+        require_range("model.lightness_share", self.lightness_share, 0.02, 0.98)  # a channel for each branch
+        return round(32 * self.lightness_share)
+
+    @nn.nowrap
+    def pretrained_tensors(self, imagenet: dict[str, dict]) -> dict:
+        return super().pretrained_tensors(imagenet) | narrow_stem(imagenet["trunk"], self.lightness_width())
+
     @nn.compact
     def encode(self, images: Array, train: bool) -> dict[str, Array]:
         # Block 1
-        require_range("model.lightness_share", self.lightness_share, 0.02, 0.98)  # a channel for each branch
-        width = round(32 * self.lightness_share)
+        width = self.lightness_width()
         lightness, chroma = to_lab(images)  # (B, 224, 224, 1); (B, or 1 if grey, 224, 224, 2)
         lightness = Branch(width, name="l_branch")((lightness / 50 - 1).astype(self.dtype), train)
         chroma = Branch(32 - width, name="ab_branch")((chroma / 50).astype(self.dtype), train)

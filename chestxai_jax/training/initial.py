@@ -32,15 +32,13 @@ def given_tensors(config: ConfigDict, model: Model, preprocessing: Preprocessing
         return _inherited(Run(config.init_from), model, preprocessing, classes)
     if not config.model.pretrained:
         return {}
-    tensors = {}
-    for name, backbone in model.backbones().items():
-        file = weights_file(backbone.architecture, config.model.weights)
-        for (collection, stage, *rest), tensor in flatten_dict(
-            load_weights(backbone.architecture, file)
-        ).items():
-            if stage in backbone.stages():
-                tensors[collection, name, stage, *rest] = tensor
-    return tensors
+    architectures = {name: backbone.architecture for name, backbone in model.backbones().items()}
+    return model.pretrained_tensors(
+        {
+            name: load_weights(each, weights_file(each, config.model.weights))
+            for name, each in architectures.items()
+        }
+    )
 
 
 def _inherited(parent: Run, model: Model, preprocessing: Preprocessing, classes: list[str]) -> dict:

@@ -73,7 +73,10 @@ def test_masked_windows_equal_swins_rolled_ones(window, shift):
 
 
 def test_each_token_embeds_its_own_patch_and_odd_sides_are_padded():
-    x, layer = np.random.default_rng(3).normal(size=(1, 3, 4, 5)).astype(np.float32), PatchTransformer(width=WIDTH, depth=0)
+    x, layer = (
+        np.random.default_rng(3).normal(size=(1, 3, 4, 5)).astype(np.float32),
+        PatchTransformer(width=WIDTH, depth=0),
+    )
     p = random_params(layer, x, False)
     padded = np.pad(x[0], [(0, 1), (0, 0), (0, 0)])
     expected = [[dense(p["embed"], padded[i : i + 2, j : j + 2].ravel()) for j in (0, 2)] for i in (0, 2)]

@@ -1,10 +1,17 @@
+import copy
+from functools import reduce
+from operator import getitem
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from chestxai_jax.backbones import Backbone
+from chestxai_jax.backbones.inception import INCEPTION_V3
 from chestxai_jax.config_files import load_config, override
 from chestxai_jax.models import build_model, dual_pachi
+from chestxai_jax.models.narrow_stem import narrow_stem
 
 
 def shapes(model, size=224, channels=1):
@@ -51,3 +58,21 @@ def test_one_ab_picture_stands_for_a_whole_grey_batch(monkeypatch):
     monkeypatch.setattr(dual_pachi, "to_lab", lambda x: (to_lab(x)[0], jnp.zeros((*x.shape[:3], 2))))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=0.02, atol=2e-4), short, outcome())
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(short))
+
+
+def test_at_full_width_the_narrowed_stem_is_inceptions_own_in_another_order():
+    front = Backbone(INCEPTION_V3, last="widen")
+    random = np.random.default_rng(0)
+    grey = random.uniform(size=(2, 40, 40, 1)).astype(np.float32)
+    like = jax.eval_shape(lambda: front.init(jax.random.key(0), grey, False))
+    imagenet = jax.tree.map(lambda s: random.normal(0.1, 0.3, s.shape).astype(np.float32), like)
+
+    narrowed = copy.deepcopy(imagenet)
+    for path, tensor in narrow_stem(imagenet, width=32).items():
+        *groups, leaf = ("params", "stem", *path[2:]) if path[1] == "l_branch" else ("params", *path[2:])
+        reduce(getitem, groups, narrowed)[leaf] = tensor
+    first = narrowed["params"]["stem"]["Conv2d_1a_3x3"]["conv"]
+    first["kernel"] = first["kernel"].repeat(3, axis=2) / 3
+
+    features = jax.jit(lambda variables: front.apply(variables, grey, True, mutable=True)[0])
+    np.testing.assert_allclose(features(narrowed), features(imagenet), atol=2e-3)

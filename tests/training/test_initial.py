@@ -73,9 +73,9 @@ def test_a_child_run_remembers_what_its_parent_saw(cli, tiny_training, trained_r
 
 
 @pytest.mark.slow
-def test_by_default_the_trunk_alone_starts_from_imagenet():
+def test_by_default_the_trunk_and_the_l_branch_start_from_imagenet():
     given, fresh = start_of({}, ["a", "b"])
-    assert {path[1] for path in given} == {"trunk"}
+    assert {path[1] for path in given} == {"trunk", "l_branch"}
     assert not any(name.startswith("trunk") for name in fresh)
     timms = safetensors.numpy.load_file(weights_file(ARCHITECTURES["inception_v3"]))
     ours = given["batch_stats", "trunk", "mixed5", "Mixed_6c", "branch_pool", "bn", "var"]

@@ -1,0 +1,98 @@
+"""Freezing and stored features, on a two-stage network."""
+
+import shutil
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import chestxai_jax
+from chestxai_jax.backbones import ARCHITECTURES, Architecture
+from chestxai_jax.backbones.inception import Unit
+from chestxai_jax.config_files import load_config, override
+from chestxai_jax.training import features
+from chestxai_jax.training.devices import Devices
+from chestxai_jax.training.loop import train
+from chestxai_jax.training.trainer import Trainer
+from input_pipeline import DataConfig, cache_dir, load_dataset
+
+STAGES = {name: lambda x, train: Unit(8, 3, 3)(x, train) for name in ("early", "late")}
+
+
+@pytest.fixture(autouse=True)
+def small_network(monkeypatch, tmp_path):
+    monkeypatch.setitem(ARCHITECTURES, "small", Architecture("nobody/small", STAGES, ()))
+    monkeypatch.setenv("CHESTXAI_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(features, "_SHARD_BYTES", 50_000)
+
+
+@pytest.fixture
+def configure(tiny_settings):
+    shared = {key: value for key, value in tiny_settings.items() if not key.startswith("model.")}
+    shared |= {"model.pretrained": False, "model.freeze": "all"}
+    return lambda changes: override(load_config("backbone:small"), shared | changes)
+
+
+def start(config):
+    trainer = Trainer(config, load_dataset(DataConfig(**config.data)), Devices(jax.devices()))
+    return trainer, trainer.devices.replicate(trainer.initial_state({}))
+
+
+def shards():
+    return sorted(cache_dir("features").rglob("*.npy"))
+
+
+def test_nothing_in_a_frozen_stage_changes_and_everything_after_it_does(configure):
+    trainer, state = start(configure({"model.freeze": "early", "train.average_decay": 0.5}))
+    before = jax.tree.map(np.array, state.weights)
+    for batch in trainer.batches(8):
+        state, _ = trainer.step(state, batch, 0.1)
+    moved = jax.tree.map(lambda old, new: bool((old != new).any()), before, state.weights)
+    for collection in moved.values():
+        assert not any(jax.tree.leaves(collection["small"]["early"]))
+        assert all(jax.tree.leaves(collection["small"]["late"]))
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_stored_features_give_the_losses_of_recomputed_ones(configure, tmp_path, precision):
+    plain = {f"augment.{key}": 0.0 for key in ("zoom", "rotation", "shift", "flip", "contrast", "brightness")}
+    for views in (0, 2):
+        train(
+            configure(plain | {"train.feature_views": views, "precision": precision}), tmp_path / str(views)
+        )
+        assert bool(shards()) == bool(views)
+    recomputed, stored = (pd.read_csv(tmp_path / name / "history.csv").iloc[:, :4] for name in "02")
+    np.testing.assert_allclose(stored, recomputed, atol=1e-5 if precision == "float32" else 1e-3)
+    assert (
+        len(chestxai_jax.load(tmp_path / "2").predict(pd.read_csv(tmp_path / "2/manifest.csv")["file"][:3]))
+        == 3
+    )
+
+
+def test_views_differ_and_are_shared_only_where_they_would_be_equal(configure):
+    trainer, state = start(configure({}))
+    trainer.store_features(state.frozen)
+    first, rows = shards(), trainer.dataset.rows("train")
+    maps = [trainer._features.gather(rows, np.full(40, view))["small"] for view in (0, 1)]
+    assert (maps[0] != maps[1]).any(axis=(1, 2, 3)).all()
+
+    def adds_shards(changes, frozen=state.frozen):
+        count = len(shards())
+        start(configure(changes))[0].store_features(frozen)
+        return len(shards()) > count
+
+    assert len(first) > 3
+    assert not adds_shards({"seed": 1, "data.classes": "Clear,Nodular", "train.learning_rate": 0.1})
+    assert adds_shards({"augment.zoom": 0.1})
+    assert adds_shards({}, jax.tree.map(lambda x: 2 * x, state.frozen))
+
+
+def test_a_full_disk_means_recomputing_and_saying_so(configure, tmp_path, monkeypatch):
+    said = []
+    monkeypatch.setattr(features.log, "info", said.append)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    train(configure({}), tmp_path / "run")
+    assert "recomputed at every step" in said[0] and not shards()
+    assert len(pd.read_csv(tmp_path / "run/history.csv")) == 2
