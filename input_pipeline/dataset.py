@@ -127,9 +127,7 @@ def set_bad_rows_aside(found: Survey) -> list[str]:
         notes.append(f"Copies or near-copies of another image: {counted(repeats, 'image')}.")
     # Alike slices or frames may rightly differ in class, so this alone does not stop a run.
     if disputed := (copied["classes"] > 1).sum():
-        notes.append(
-            f"Near-copies with conflicting labels, which `inspect` shows: {counted(disputed, 'image')}."
-        )
+        notes.append(f"Near-copies with conflicting labels: {counted(disputed, 'image')}.")
     return notes
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pydicom
@@ -11,6 +12,7 @@ from pydicom.encaps import get_frame
 from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut, pixel_array
 
+from input_pipeline import dicom_codecs
 from input_pipeline.config import JOIN_TAGS, window_bounds
 from input_pipeline.pictures import Header, Unreadable, own_range, to_bytes
 
@@ -19,6 +21,7 @@ warnings.filterwarnings("ignore", category=UserWarning, module="pydicom")
 
 # No other tag leaves this file: not the name, not the birth date.
 _KEPT_TAGS = (*JOIN_TAGS, "Modality", "ViewPosition", "SeriesDescription", "Manufacturer")
+_JPEG_END = b"\xff\xd9"
 
 
 def read_header(path: str) -> Header:
@@ -58,14 +61,15 @@ def _bits(dataset: pydicom.Dataset) -> int:
 
 
 def _stored_values(dataset: pydicom.Dataset, frame: int) -> np.ndarray:
-    if dataset.file_meta.TransferSyntaxUID != uid.JPEGExtended12Bit or _bits(dataset) <= 8:
-        return pixel_array(dataset, index=frame)
-    # pydicom's only decoder for 12-bit JPEG Extended is under the GPL.
-    import imagecodecs
-
-    values = imagecodecs.jpeg8_decode(get_frame(dataset.PixelData, frame, number_of_frames=_frames(dataset)))
-    unused = 16 - _bits(dataset)
-    return (values << unused).view(np.int16) >> unused if dataset.PixelRepresentation else values
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax in uid.JPEGTransferSyntaxes:  # whose decoders fill in a missing end without complaint
+        encoded = get_frame(dataset.PixelData, frame, number_of_frames=_frames(dataset))
+        if _JPEG_END not in encoded:
+            raise ValueError("its JPEG data has been cut short")
+    if dataset.get("SamplesPerPixel") == 1 and dicom_codecs.is_available(syntax):
+        with suppress(RuntimeError):  # GDCM is more forgiving of irregular streams
+            return pixel_array(dataset, index=frame, decoding_plugin=dicom_codecs.PLUGIN)
+    return pixel_array(dataset, index=frame)
 
 
 def _module(dataset: pydicom.Dataset, frame: int, sequence: str) -> pydicom.Dataset:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import pandas as pd
 
@@ -76,6 +77,7 @@ def exclude(rows: pd.DataFrame, which: pd.Series, reason: str | pd.Series) -> No
     rows[REASON] = rows[REASON].mask(which, reason)
 
 
+@lru_cache(maxsize=1024)
 def part_named(name: str) -> str:
     """`Training set` is `train`, `VALID` is `val`; "" for a name that is no part's."""
     plain = plain_name(name)

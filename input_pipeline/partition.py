@@ -5,6 +5,7 @@ Groups are numbered in the order of a seeded shuffle, so nothing here is random.
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -30,21 +31,17 @@ def deal_by_share(groups: np.ndarray, strata: np.ndarray, shares: Sequence[float
         held[parts[group]].update(members[group])
 
     # A stratum of few groups may have missed a part. The first part then gives up its smallest.
-    for stratum in sorted(held[0]):
-        for part in reversed(range(1, len(shares))):
-            if not held[part][stratum]:
-                spare = [
-                    group
-                    for group, counts in members.items()
-                    if parts[group] == 0
-                    and stratum in counts
-                    and all(held[0][s] > n for s, n in counts.items())
-                ]
-                if spare:
-                    group = min(spare, key=lambda group: (sizes[group], group))
-                    parts[group] = part
-                    held[0].subtract(members[group])
-                    held[part].update(members[group])
+    smallest_first = defaultdict(list)
+    for group in sorted(members, key=lambda group: (sizes[group], group)):
+        for stratum in members[group]:
+            smallest_first[stratum].append(group)
+    for stratum, part in product(sorted(smallest_first), range(len(shares) - 1, 0, -1)):
+        for group in () if held[part][stratum] else smallest_first[stratum]:
+            if parts[group] == 0 and all(held[0][s] > count for s, count in members[group].items()):
+                parts[group] = part
+                held[0].subtract(members[group])
+                held[part].update(members[group])
+                break
     return np.array([parts[group] for group in groups.tolist()], int)
 
 

@@ -74,23 +74,24 @@ def stem(name: str) -> str:
 
 
 def lung_masks(scan: Scan) -> dict[str, str]:
-    """For each image that has one, its mask in a folder `lung masks` or `masks` beside its own folder."""
-    found: dict[tuple[str, str], str] = {}
+    """Each image's mask, if any: at the same path, with `masks` or `lung masks` in place of one folder."""
+    found: dict[tuple[str, ...], str] = {}
     for mask in scan.masks:
-        above, folder, name = _last_parts(mask)
-        if re.fullmatch(r"(lungs? ?)?masks?", _words(folder)):
-            suffixed = _MASK_FILE.fullmatch(stem(name))
-            key = above, (suffixed and (suffixed[1] or suffixed[2])) or stem(name)
-            if key not in found or "lung" in folder.lower():
+        *folders, name = mask.split("/")
+        marked = _MASK_FILE.fullmatch(stem(name))
+        image_stem = (marked and (marked[1] or marked[2])) or stem(name)
+        for depth, folder in enumerate(folders):
+            key = (*folders[:depth], "", *folders[depth + 1 :], image_stem)
+            kind = re.fullmatch(r"(lungs? ?)?masks?", _words(folder))
+            if kind and (kind[1] or key not in found):
                 found[key] = mask
-    keys = ((image, _last_parts(image)) for image in (scan.images if found else ()))
-    return {image: found[key] for image, (above, _, name) in keys if (key := (above, stem(name))) in found}
-
-
-def _last_parts(relative: str) -> tuple[str, str, str]:
-    parent, _, name = relative.rpartition("/")
-    above, _, folder = parent.rpartition("/")
-    return above, folder, name
+    masks = {}
+    for image in scan.images if found else ():
+        *folders, name = image.split("/")
+        for depth in range(len(folders)):
+            if match := found.get((*folders[:depth], "", *folders[depth + 1 :], stem(name))):
+                masks[image] = match
+    return masks
 
 
 def _kind(name: str) -> str:

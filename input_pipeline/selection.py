@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -11,6 +12,8 @@ from input_pipeline.errors import UserError
 from input_pipeline.manifest import EXCLUDED, PROBLEM
 from input_pipeline.tables import plain_name
 from input_pipeline.wording import counted, quoted
+
+MAX_CLASSES = 2000
 
 
 def select(rows: pd.DataFrame, config: DataConfig) -> tuple[pd.DataFrame, list[str]]:
@@ -32,7 +35,13 @@ def select(rows: pd.DataFrame, config: DataConfig) -> tuple[pd.DataFrame, list[s
     if not kept.any():
         raise UserError("No image meets all of data.where and data.classes.")
     rows = rows.assign(label=labels)[kept].reset_index(drop=True)
-    _refuse_lookalikes(rows["label"][rows["split"] != EXCLUDED].unique())
+    classes = rows["label"][rows["split"] != EXCLUDED].unique()
+    if len(classes) > MAX_CLASSES:
+        raise UserError(
+            f"There are {len(classes):,} classes, past the limit of {MAX_CLASSES:,}: {quoted(classes[:3])}... "
+            "If these are patients or files, give a label table, or name its --config.data.label_column."
+        )
+    _refuse_lookalikes(classes)
     return rows, notes
 
 
@@ -86,10 +95,12 @@ def _renamed(labels: pd.Series, rules: Iterable[str]) -> pd.Series:
 def _refuse_lookalikes(classes: Iterable[str]) -> None:
     spellings = defaultdict(list)
     for name in sorted(classes):
-        spellings[re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", name.casefold())].append(name)
+        # A sign at the end stays: COVID+ is not COVID-.
+        bare = re.sub(r"(?<=\w)[\s_-]+(?=\w)|\.$", "", normalize("NFKC", name).casefold())
+        spellings[bare].append(name)
     for names in spellings.values():
         if len(names) > 1:
             raise UserError(
-                f"The classes {quoted(names)} differ only in case or spacing. If they are one class, add "
+                f"The classes {quoted(names)} are spelled almost alike. If they are one class, add "
                 f"--config.data.rename={names[1] + '=' + names[0]!r}; if not, give one a distinct name."
             )

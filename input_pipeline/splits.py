@@ -75,7 +75,8 @@ def _groups(rows: pd.DataFrame, copies: np.ndarray, config: DataConfig) -> np.nd
     if not config.ignore_patients:
         # A study is one patient's, unless it spans classes, as when an anonymiser gives all the same UID.
         one_class = rows["label"].groupby(rows[STUDY]).transform("nunique") == 1
-        keys += [_codes(rows["patient"]), _codes(rows[STUDY].where(one_class & (rows["patient"] == ""), ""))]
+        patients = rows["patient"].str.casefold()  # p01 is more likely P01 mistyped than someone else
+        keys += [_codes(patients), _codes(rows[STUDY].where(one_class & (rows["patient"] == ""), ""))]
     return joined_groups(np.where(in_use(rows), key, -1) for key in keys)
 
 

@@ -159,7 +159,8 @@ def _by_pattern(files: pd.Series, pattern: str) -> pd.Series:
     matches = [re.search(pattern, name) for name in names]
     if not any(matches):
         raise UserError(f"data.patient_pattern, {pattern}, matches no file name, such as {names[0]!r}.")
-    return pd.Series([match[match.lastindex or 0] if match else "" for match in matches], dtype=str)
+    group = min(re.compile(pattern).groups, 1)
+    return pd.Series([(match and match[group]) or "" for match in matches], dtype=str)
 
 
 def _flag_conflicts(rows: pd.DataFrame) -> None:

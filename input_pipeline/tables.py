@@ -71,10 +71,11 @@ def _clean(cell: str) -> str:
 
 
 def _read_text(path: Path) -> Rows:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    # A byte-order mark decides; else UTF-8 if the bytes are valid as that; else what Excel's plain CSV is.
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if "\0" in text:
         raise UserError(f"{path} is not a text table. Save it as CSV (UTF-8) or xlsx.")
 
     def records(delimiter: str, strict: bool) -> Any:

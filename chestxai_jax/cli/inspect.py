@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> None:
     for path in (out / "manifest.csv", out):
         options.check_output(path, args.overwrite, inputs=config.sources)
     inspection = inspect_dataset(config)
-    print(inspection.summary())
     write_table(inspection.dataset.manifest, out / "manifest.csv")
     write_inspection_page(inspection, out / "inspect.html")
+    print(inspection.summary())
     print(f"\nWrote {out / 'inspect.html'}, and {out / 'manifest.csv'} to edit and pass back as --data.")

@@ -45,7 +45,7 @@ def list_class_folders(scan: Scan) -> Listing:
     if masks := lung_masks(scan):
         rows["mask"] = [scan.path(masks[image]) if image in masks else "" for image in images]
     if inner := len(set(rows[FOLDER_PATIENT]) - {""}):
-        notes.append(f"Inside the class folders, and taken for patients: {counted(inner, 'folder')}.")
+        notes.append(f"Taken for patients, where nothing else names one: {counted(inner, 'subfolder')}.")
     flag(rows, rows["label"] == "", NO_LABEL, "not inside a class folder")
     return Listing(rows, notes)
 

@@ -45,6 +45,11 @@ def test_masks_and_litter_are_neither_images_nor_classes(write_images, load, by_
     assert "Taken for masks, not for images: 5 files." in dataset.notes
 
 
+def test_masks_in_a_tree_of_their_own(write_images, load):
+    folder = write_images("images/A/1.jpg", "images/B/1.jpg", "masks/B/1_mask.png")
+    assert load(folder, split=False).manifest["mask"].tolist() == ["", str(folder / "masks/B/1_mask.png")]
+
+
 def test_patient_folders_and_patterns(write_images, load, by_name):
     folder = write_images("A/p1/day1/x7_1.png", "A/p1/x7_2.png", "B/p2/x8_1.png", "B/unknown/y.png")
     assert list(by_name(load(folder, split=False), "patient").values()) == ["p1", "p1", "p2", ""]
@@ -104,6 +109,7 @@ def test_a_folders_own_table_is_used(write_images, load):
         (["A/1.png", "B/2.png", "3.png"], "3.png: not inside a class folder"),
         (["x/train/A/1.png", "y/train/A/2.png"], "could be classes or separate data sets"),
         (["train/NORMAL/1.png", "test/Normal/2.png"], "rename='Normal=NORMAL'"),
+        (["COVID-19/1.png", "covid 19./2.png"], "spelled almost alike"),
         (["train/A/1.png", "extra/2.png"], "2.png: in no part of the split"),
         (["masks/1.png"], "no images in .* Taken for masks"),
     ],

@@ -156,6 +156,14 @@ def test_compressed_by_others(write_dicom, syntax, encode):
     assert_array_equal(shown(recompress(write_dicom(DEEP), syntax, encode(DEEP))), GREY)
 
 
+@pytest.mark.parametrize("bits", [12, 16])
+def test_signed_values_survive_compression(write_dicom, bits):
+    signed = DEEP.astype(np.int16) - 2048
+    assert_array_equal(shown(write_dicom(signed, bits=bits, compress=uid.JPEG2000Lossless)), GREY)
+    jpeg = imagecodecs.jpeg8_encode(signed.view(np.uint16) & (2**bits - 1), lossless=True, bitspersample=bits)
+    assert_array_equal(shown(recompress(write_dicom(signed, bits=bits), uid.JPEGLosslessSV1, jpeg)), GREY)
+
+
 def test_baseline_jpeg_in_colour(write_dicom):
     jpeg = imagecodecs.jpeg8_encode(COLOUR, level=100, subsampling="444")
     path = recompress(write_dicom(COLOUR, photometric="YBR_FULL"), uid.JPEGBaseline8Bit, jpeg)
@@ -185,6 +193,21 @@ def test_bad_files(write_dicom):
         shown(write_dicom(DEEP, Rows=None))
     with pytest.raises(UserError, match="past the limit"):
         shown(write_dicom(DEEP, Rows=20_000, Columns=20_000))
+
+
+@pytest.mark.parametrize(
+    ("syntax", "encode"),
+    [
+        (uid.JPEGBaseline8Bit, imagecodecs.jpeg8_encode),
+        (uid.JPEGLosslessSV1, lambda values: imagecodecs.jpeg8_encode(values, lossless=True)),
+        (uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+        (uid.JPEG2000Lossless, imagecodecs.jpeg2k_encode),
+    ],
+)
+def test_half_a_compressed_frame_is_not_filled_in(write_dicom, syntax, encode):
+    frame = encode(GREY)
+    with pytest.raises(UserError, match="cannot be read"):
+        shown(recompress(write_dicom(GREY), syntax, frame[: len(frame) * 2 // 3]))
 
 
 def test_real_files(shared_data):

@@ -96,6 +96,7 @@ def test_flags_name_unusual_columns(table, load):
         ("Bild,label\nb.jpg,X", "no file column .* --config.data.file_column"),
         ("file,class,finding\nb.jpg,X,Y", "any of 'class', 'finding' could be the label column"),
         ("file,label\n", "no rows"),
+        pytest.param("file,label" + "".join(f"\nb.jpg,{n}" for n in range(2001)), "2,001 classes", id="ids"),
         ("file,label\nnothing.png,X", "No row .* --data-root"),
         ("file,label\nb.jpg,X\n001.png,Y", r"001.png \(t.csv, line 3\): could be any of"),
         ("file,label\nb.jpg,X\n\ngone.png,Y", r"gone.png \(t.csv, line 4\): no such file\n.*skip_bad"),

@@ -121,6 +121,11 @@ def test_an_id_holds_within_its_own_source(write_images, load, tmp_path):
     assert not len(dataset.rows("excluded"))
 
 
+def test_an_id_typed_in_another_case_is_the_same_patient():
+    given = ["train", "train", "val", "test", "train"]
+    assert split_of("ABAAA", ["a", "b", "c", "P01", "p01"], given)["split"][4] == "excluded"
+
+
 def test_too_few_patients():
     with pytest.raises(UserError, match="only 2 groups of these 20 images"):
         split_of("AB" * 10, ["p", "q"] * 10)

@@ -4,7 +4,7 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from input_pipeline import UserError, atomic_write, read_table, write_table
@@ -72,6 +72,7 @@ def test_formulas_are_written_as_text(tmp_path):
     assert (tmp_path / "t.csv").read_text() == "'=a,n\n'=1+1,-0.5\n'@x,-0.5\n-1,-0.5\n'-1+2,-0.5\n"
 
 
+@example(["1", "11", "肺"], 0.0)
 @given(
     st.lists(st.text("a1=+-@',;\"\t\n|é肺 ").map(str.strip), min_size=1, max_size=5),
     st.floats(allow_nan=False),
