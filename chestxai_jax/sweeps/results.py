@@ -82,6 +82,8 @@ def _pool_folds(jobs: Sequence[Job], workdir: Path, chosen: list[str]) -> None:
             for job in group
         ]
         pooled = pd.concat(folds)
+        if pooled["file"].duplicated().any():
+            continue  # The source has a test part of its own, which every fold has scored.
         write_table(pooled, workdir / seed_folder / PREDICTIONS_FILE)
         if seed_folder.parent.name == top:
             write_table(pooled, workdir / PREDICTIONS_FILE)
