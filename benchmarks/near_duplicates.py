@@ -51,7 +51,7 @@ def main() -> None:
         print(f"  {files[a]} = {files[b]}")
 
     results = map_pictures(fingerprints_of_copies, files, dataset.preprocessing.window)
-    for name, copies in zip(COPIES, np.stack([result for _, result in results], axis=1), strict=True):
+    for name, copies in zip(COPIES, np.array([result for _, result in results]).swapaxes(0, 1), strict=True):
         originals, found = np.split(duplicate_groups(np.concatenate([dataset.fingerprints, copies])), 2)
         further = len(np.unique(groups)) - len(np.unique(originals))
         print(f"{name}: {(originals != found).sum()} copies missed, {further} further joins of originals")

@@ -12,8 +12,6 @@ from input_pipeline.manifest import (
     EXCLUDED,
     FIRST_COLUMNS,
     KIND,
-    NO_LABEL,
-    NO_PART,
     PARTS,
     PROBLEM,
     REASON,
@@ -72,8 +70,6 @@ def load_dataset(
     found = survey(config, preprocessing or config.preprocessing())
     if split:
         splits.flag_missing_parts(found.rows)
-    else:
-        found.rows.loc[found.rows[KIND] == NO_PART, [KIND, PROBLEM]] = ""
     _refuse_bad_rows(found.rows, config.skip_bad)
     notes = set_bad_rows_aside(found)
     if split:
@@ -88,7 +84,7 @@ def problem_lines(bad: pd.DataFrame) -> list[str]:
 
 
 def why_nothing_is_left(rows: pd.DataFrame) -> str:
-    if (rows[KIND] == NO_LABEL).all():
+    if (rows["label"] == "").all():
         return (
             f"None of the {counted(len(rows), 'image')} has a class. Put them in one folder for each class, "
             "or give a label table as --data and their folder as --data-root."

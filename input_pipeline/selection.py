@@ -38,7 +38,7 @@ def select(rows: pd.DataFrame, config: DataConfig) -> tuple[pd.DataFrame, list[s
     classes = rows["label"][rows["split"] != EXCLUDED].unique()
     if len(classes) > MAX_CLASSES:
         raise UserError(
-            f"There are {len(classes):,} classes, past the limit of {MAX_CLASSES:,}: {quoted(classes[:3])}... "
+            f"{len(classes):,} classes are past the limit of {MAX_CLASSES:,}: {quoted(classes[:3])}... "
             "If these are patients or files, give a label table, or name its --config.data.label_column."
         )
     _refuse_lookalikes(classes)

@@ -17,9 +17,16 @@ _FEW_FOR_VALIDATION = 0.01
 
 
 def flag_missing_parts(rows: pd.DataFrame) -> None:
-    """A source gives a part to every row or to none."""
-    given = rows["split"].isin(PARTS).groupby(rows[SOURCE]).transform("any")
-    flag(rows, given & (rows["split"] == ""), NO_PART, "in no part of the split, though other images are")
+    """A source gives a known part to every row, or none to any."""
+    parts, known = rows["split"], rows["split"].isin(PARTS)
+    flag(
+        rows,
+        ~known & (parts != ""),
+        NO_PART,
+        "the split is '" + parts + "', not train, val, test or excluded",
+    )
+    given = known.groupby(rows[SOURCE]).transform("any")
+    flag(rows, given & ~known, NO_PART, "in no part of the split, though other images are")
 
 
 def patient_notes(rows: pd.DataFrame, config: DataConfig) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from input_pipeline.manifest import (
     in_use,
     known_patient,
 )
+from input_pipeline.pictures import Unreadable
 from input_pipeline.selection import select
 from input_pipeline.sources import list_source
 from input_pipeline.store import Stored, store_images
@@ -72,6 +74,9 @@ def survey(config: DataConfig, preprocessing: Preprocessing) -> Survey:
     problems = pd.Series(stored.problems, dtype=str)
     flag(rows, problems == images.BLANK, manifest.BLANK, problems)
     flag(rows, problems != "", manifest.UNREADABLE, problems)
+    unlabelled = rows["label"] == ""
+    flag(rows, unlabelled & (rows[manifest.WHERE] != ""), manifest.NO_LABEL, "the label is empty")
+    flag(rows, unlabelled, manifest.NO_LABEL, "not inside a class folder")
 
     pictured = ((wanted != "") & (problems == "")).to_numpy()
     copies = np.full(len(rows), -1)
@@ -101,45 +106,42 @@ def _combined_sources(config: DataConfig, preprocessing: Preprocessing) -> tuple
 
 def _described(rows: pd.DataFrame, config: DataConfig, preprocessing: Preprocessing) -> pd.DataFrame:
     """One row for each frame, with what its file says about itself."""
-    named = [split_frame(file) for file in rows["file"].tolist()]
-    has_file = (rows[manifest.KIND] != manifest.NO_FILE).tolist()
-    described = describe(path for (path, _), present in zip(named, has_file, strict=True) if present)
-
-    origins, files, contents, headers, problems = [], [], [], [], []
-    for row, (path, frame) in enumerate(named):
-        entry = described.get(path) if has_file[row] else None
-        if not isinstance(entry, Entry):
-            ids, content, header = [path if frame is None else f"{path}#{frame}"], "", None
-        else:
-            sampled = images.frame_ids(path, entry.header.frames, preprocessing.frames)
-            ids, content, header = (
-                sampled if frame is None else [f"{path}#{frame}"],
-                entry.content,
-                entry.header,
-            )
-        for file in ids:
-            origins.append(row)
-            files.append(file)
-            contents.append(content and content + file[len(path) :])
-            headers.append(header)
-            problems.append("" if header or entry is None else str(entry))
-
-    def column(values: list) -> pd.Series:
-        return pd.Series(values, dtype=str)
+    rows, entries = _frame_rows(rows, preprocessing.frames)
+    problems = pd.Series(
+        [str(entry) if isinstance(entry, Unreadable) else "" for entry in entries], dtype=str
+    )
+    flag(rows, problems != "", manifest.UNREADABLE, problems)
+    headers = [entry.header if isinstance(entry, Entry) else None for entry in entries]
 
     def tag(keyword: str) -> pd.Series:
-        return column([header.tags.get(keyword, "") if header else "" for header in headers])
+        return pd.Series([header.tags.get(keyword, "") if header else "" for header in headers], dtype=str)
 
-    rows = rows.iloc[origins].reset_index(drop=True).assign(file=column(files), content=column(contents))
-    flag(rows, column(problems) != "", manifest.UNREADABLE, column(problems))
     for name in ("format", "width", "height", "bits"):
-        rows[f"image_{name}"] = column([str(getattr(header, name)) if header else "" for header in headers])
+        rows[f"image_{name}"] = [str(getattr(header, name)) if header else "" for header in headers]
     for name, keyword in _TAG_COLUMNS.items():
         if (values := tag(keyword)).ne("").any():
             rows[name] = rows[name].mask(rows[name] == "", values) if name in rows else values
     rows[STUDY] = tag("StudyInstanceUID")
     rows["patient"] = _patients(rows, config.patient_pattern, tag("PatientID"))
     return rows
+
+
+def _frame_rows(rows: pd.DataFrame, frames: int) -> tuple[pd.DataFrame, list[Entry | Unreadable | None]]:
+    """A row for each sampled frame, with its `content`; and each one's entry, None without a file."""
+    listed = [(file, *split_frame(file)) for file in rows["file"].tolist()]
+    has_file = (rows[manifest.KIND] != manifest.NO_FILE).tolist()
+    described = describe(path for _, path, _ in compress(listed, has_file))
+
+    origins, files, contents, entries = [], [], [], []
+    for row, (file, path, frame) in enumerate(listed):
+        entry = described[path] if has_file[row] else None
+        count = entry.header.frames if isinstance(entry, Entry) and frame is None else 1
+        for id_ in images.frame_ids(file, count, frames):
+            origins.append(row)
+            files.append(id_)
+            contents.append(entry.content + id_.removeprefix(path) if isinstance(entry, Entry) else "")
+            entries.append(entry)
+    return rows.iloc[origins].reset_index(drop=True).assign(file=files, content=contents), entries
 
 
 def _patients(rows: pd.DataFrame, pattern: str, from_header: pd.Series) -> pd.Series:

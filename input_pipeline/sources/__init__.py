@@ -48,7 +48,7 @@ def _list_folder(folder: Path, config: DataConfig) -> Listing:
     # Going by the class folders alone would lose the table's patients and split.
     if table := table_in(folder, config):
         listing = list_label_table(table, str(folder), config, count_unlisted=True)
-        listing.notes.insert(0, f"The folder's own table, {table.name}, gives the images and their classes.")
+        listing.notes.insert(0, "The label table inside the folder gives the images and their classes.")
         return listing
     return list_class_folders(scan_folder(str(folder)))
 

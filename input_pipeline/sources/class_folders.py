@@ -6,7 +6,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from input_pipeline.errors import UserError
-from input_pipeline.manifest import FOLDER_PATIENT, NO_LABEL, Listing, flag, new_rows, part_named
+from input_pipeline.manifest import FOLDER_PATIENT, Listing, new_rows, part_named
 from input_pipeline.scan import Scan, lung_masks
 from input_pipeline.tables import plain_name
 from input_pipeline.wording import counted, quoted
@@ -46,7 +46,6 @@ def list_class_folders(scan: Scan) -> Listing:
         rows["mask"] = [scan.path(masks[image]) if image in masks else "" for image in images]
     if inner := len(set(rows[FOLDER_PATIENT]) - {""}):
         notes.append(f"Taken for patients, where nothing else names one: {counted(inner, 'subfolder')}.")
-    flag(rows, rows["label"] == "", NO_LABEL, "not inside a class folder")
     return Listing(rows, notes)
 
 

@@ -38,7 +38,7 @@ class Finder:
         return len(set(map(self._scan.path, self._scan.images)) - {split_frame(file)[0] for file in files})
 
     def by_tag(self, cells: Sequence[str], tag: str) -> list[Match]:
-        """Cells that no file has as its tag may still be the names of files or folders."""
+        """Where no file has the tag at all, as after an export to PNG, the cells are taken for names."""
         tagged = defaultdict(list)
         for path, entry in describe(map(self._scan.path, self._scan.images)).items():
             if isinstance(entry, Entry) and tag in entry.header.tags:
@@ -53,10 +53,9 @@ class Finder:
         paths = [cell.replace("\\", "/") for cell in cells]
         direct = [self._direct(cell) or self._direct(path) for cell, path in zip(cells, paths, strict=True)]
         if folders:
-            inside = (
-                f"{folder}/{path}".replace("\\", "/") for folder, path in zip(folders, paths, strict=True)
-            )
-            direct = [self._direct(path) or file for path, file in zip(inside, direct, strict=True)]
+            inside = [posixpath.join(*pair).replace("\\", "/") for pair in zip(folders, paths, strict=True)]
+            if any(found := list(map(self._direct, inside))):
+                paths, direct = inside, found
         matches = [Match([file] if file else [], "" if file else "no such file") for file in direct]
 
         alike = defaultdict(list)
@@ -68,9 +67,8 @@ class Finder:
             # Where some absolute paths are right, the rest are missing, unless a root says they have moved.
             if drive is not None and len(sought) < len(rows) and (in_place or not self._moved):
                 continue
-            for row, match in zip(
-                sought, self._search_all([paths[row] for row in sought], in_place), strict=True
-            ):
+            searched = self._search_all([paths[row] for row in sought], whole=in_place)
+            for row, match in zip(sought, searched, strict=True):
                 matches[row] = match or matches[row]
         return matches
 

@@ -10,8 +10,6 @@ from input_pipeline.config import JOIN_TAGS, DataConfig
 from input_pipeline.errors import UserError
 from input_pipeline.manifest import (
     NO_FILE,
-    NO_LABEL,
-    NO_PART,
     WHERE,
     Listing,
     completed,
@@ -83,15 +81,12 @@ def list_label_table(path: Path, root: str, config: DataConfig, count_unlisted: 
     rows[WHERE] = [f"{path.name}, line {line}" for line in table.index]
     rows["label"] = rows["label"].map(lambda label: normalize("NFC", label))
     written = rows["split"]
-    rows["split"] = written.map({name: part_named(name) for name in written.unique()})
+    rows["split"] = written.map({name: part_named(name) or name for name in written.unique()})
 
     finder = Finder(root, str(path.parent))
     matches = _join(path, table, columns, finder, config.join_tag)
     problems = pd.Series([match.problem for match in matches], rows.index, dtype=str)
     flag(rows, problems != "", NO_FILE, problems)
-    flag(rows, rows["label"] == "", NO_LABEL, "the label is empty")
-    unknown_part = (written != "") & (rows["split"] == "") & (not config.resplit)
-    flag(rows, unknown_part, NO_PART, "the split is '" + written + "', not train, val, test or excluded")
 
     cells = rows["file"].tolist()
     files = [match.files or [cell] for match, cell in zip(matches, cells, strict=True)]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from input_pipeline.cache import cache_dir, cached_folder
 from input_pipeline.errors import UserError
-from input_pipeline.manifest import NO_LABEL, NO_PART, Listing, completed, flag, part_named
+from input_pipeline.manifest import WHERE, Listing, completed, part_named
 from input_pipeline.parallel import with_progress
 from input_pipeline.tables import plain_name, read_table, write_table
 
@@ -24,12 +24,11 @@ def list_tfds(name: str, root: str) -> Listing:
     folder = cached_folder(cache_dir("tfds") / version, lambda empty: _copy_out(builder, empty))
 
     rows = completed(read_table(folder / "labels.csv"))
+    rows[WHERE] = f"tfds:{name}"
     rows["file"] = [str(folder / file) for file in rows["file"]]
-    written = rows["split"]
-    rows["split"] = written.map(part_named)
-    flag(rows, rows["label"] == "", NO_LABEL, "the example has no label")
-    if written.nunique() > 1:
-        flag(rows, rows["split"] == "", NO_PART, "its split, '" + written + "', is not train, val or test")
+    # A lone split with a name of its own, such as "full", is no split.
+    several = rows["split"].nunique() > 1
+    rows["split"] = [part_named(name) or (name if several else "") for name in rows["split"]]
     return Listing(rows)
 
 

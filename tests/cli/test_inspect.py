@@ -64,8 +64,10 @@ def test_every_kind_of_finding_is_shown_and_the_manifest_trains(data, inspect, t
 
 
 def test_images_without_classes_are_still_shown(data, inspect):
+    (data / "Clear/empty.png").touch()
     printed, page, _ = inspect(data / "Clear")
-    assert "Training would stop. None of the 5 images has a class" in printed
+    assert "empty.png: the file is empty" in printed
+    assert "Training would stop. None of the 6 images has a class" in printed
     assert page.count("<img") == 5
 
 

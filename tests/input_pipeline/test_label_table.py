@@ -96,6 +96,7 @@ def test_flags_name_unusual_columns(table, load):
         ("Bild,label\nb.jpg,X", "no file column .* --config.data.file_column"),
         ("file,class,finding\nb.jpg,X,Y", "any of 'class', 'finding' could be the label column"),
         ("file,label\n", "no rows"),
+        ("folder,file,label\nscans/one,001.png,X\nscans/one,b.jpg,X", "b.jpg .*: no such file"),
         pytest.param("file,label" + "".join(f"\nb.jpg,{n}" for n in range(2001)), "2,001 classes", id="ids"),
         ("file,label\nnothing.png,X", "No row .* --data-root"),
         ("file,label\nb.jpg,X\n001.png,Y", r"001.png \(t.csv, line 3\): could be any of"),
@@ -110,6 +111,14 @@ def test_flags_name_unusual_columns(table, load):
 def test_the_cause_is_named(table, load, text, cause):
     with pytest.raises(UserError, match=cause):
         load(table(text))
+
+
+def test_an_outside_set_may_name_its_own_parts_but_not_hold_bad_files(table, load):
+    path = table("file,label,split\nb.jpg,X,external\none/001,X,external")
+    assert len(load(path, split=False).rows("external")) == 2
+    (path.parent / "scans/two/b.jpg").write_text("")
+    with pytest.raises(UserError, match="the file is empty"):
+        load(path, split=False)
 
 
 def test_a_manifest_follows_its_images_to_a_new_root(write_images, load, tmp_path):
