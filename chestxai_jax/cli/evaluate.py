@@ -56,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sensitivity",
         type=float,
+        metavar="SHARE",
         default=Options.sensitivity,
         help="the sensitivity that thresholds aim for (default: %(default)s)",
     )
@@ -72,7 +73,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_resamples_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--resamples", type=int, default=Options.resamples, help="of the bootstrap (default: %(default)s)"
+        "--resamples",
+        type=int,
+        metavar="N",
+        default=Options.resamples,
+        help="of the bootstrap (default: %(default)s)",
     )
 
 
@@ -102,21 +107,22 @@ def run(args: argparse.Namespace) -> None:
     for output in (args.out, args.out / PREDICTIONS_FILE):
         options.check_output(output, args.overwrite, inputs)
 
-    if (args.run / CONFIG).exists():
-        trained = Run(args.run)
-        own_validation = trained.path / VALIDATION_FILE
-        validation = args.validation or (own_validation if own_validation.exists() else None)
+    trained = Run(args.run) if (args.run / CONFIG).exists() else None
+    if trained:
         subject = scoring.subject_from_run(
             trained, data_config, bool(args.data), args.split, class_map, settings
         )
     elif args.data or args.split:
         raise UserError(f"--data and --split need a run folder, and {args.run} is not one.")
     else:
-        validation = args.validation
         subject = scoring.subject_from_table(args.run, data_config.root, class_map)
-    classes = subject.predictions.classes
-    fitted_on = scoring.read_validation(validation, classes, class_map) if validation else None
-    print(scoring.write_results(args.out, subject, fitted_on, settings))
+
+    validation = None
+    if args.validation:
+        validation = scoring.read_validation(args.validation, subject.predictions.classes, class_map)
+    elif trained and (trained.path / VALIDATION_FILE).exists():
+        validation = scoring.read_validation(trained.path / VALIDATION_FILE, trained.classes, {})
+    print(scoring.write_results(args.out, subject, validation, settings))
 
 
 def _class_map(rules: list[str]) -> dict[str, str]:

@@ -28,6 +28,7 @@ NOT_CONFOUNDERS = {
     *FIRST_COLUMNS,
     "content",
     "original_label",
+    "duplicate_group",
     shortcuts.MASK_COLUMN,
     *shortcuts.FILE_PROPERTIES,
 }
@@ -79,7 +80,7 @@ def audit(
     rows = np.concatenate([training, tested])
 
     def probed(features: np.ndarray) -> dict[str, Any]:
-        return _check(model, shortcuts.probe(features, labels[rows], len(training), len(run.classes)))
+        return judge(model, shortcuts.probe(features, labels[rows], len(training), len(run.classes)))
 
     grids = shortcuts.coarse(dataset.pixels, rows)
     masks = shortcuts.lung_masks(dataset, tested)
@@ -90,7 +91,7 @@ def audit(
         "borders": probed(shortcuts.border_features(grids)),
         "thumbnail": probed(shortcuts.thumbnail_features(grids)),
         "file_properties": probed(shortcuts.file_features(dataset.manifest.iloc[rows])),
-        "lungs_blanked": _check(model, blanked) | {"blanked": "centre" if masks is None else "lung masks"},
+        "lungs_blanked": judge(model, blanked) | {"blanked": "centre" if masks is None else "lung masks"},
     }
     by_column = {
         column: probed(pd.get_dummies(groups[rows]).to_numpy())
@@ -118,16 +119,24 @@ def audit(
 
 
 def _scores(predictions: Predictions) -> dict[str, Any]:
-    scores, names = score(predictions), ("balanced_accuracy", "macro_auc")
-    return {name: scores[name] for name in names} | {
-        "intervals": {name: scores["intervals"][name] for name in names}
-    }
+    def only(scores: dict[str, Any], *names: str) -> dict[str, Any]:
+        return {name: scores[name] for name in names} | {
+            "intervals": {n: scores["intervals"][n] for n in names}
+        }
+
+    scores = score(predictions)
+    per_class = {label: only(part, "auc") for label, part in scores["per_class"].items() if part["n"]}
+    return only(scores, "balanced_accuracy", "macro_auc") | {"per_class": per_class}
 
 
-def _check(model: Predictions, probabilities: np.ndarray) -> dict[str, Any]:
+def judge(model: Predictions, probabilities: np.ndarray) -> dict[str, Any]:
     scores = _scores(from_probabilities(probabilities, model.classes, model.labels, model.rows))
     low, high = scores["intervals"]["macro_auc"]
-    return {"result": FOUND if low > SHORTCUT_AUC else NOT_FOUND if high < STRONG_AUC else UNCLEAR} | scores
+    # A mean over many classes would hide a shortcut to one of them.
+    clearest = max(part["intervals"]["auc"][0] for part in scores["per_class"].values())
+    if low > SHORTCUT_AUC or clearest > STRONG_AUC:
+        return {"result": FOUND} | scores
+    return {"result": NOT_FOUND if high < STRONG_AUC else UNCLEAR} | scores
 
 
 def _counts(groups: pd.Categorical, labels: np.ndarray, classes: list[str]) -> dict[str, list[int]]:

@@ -24,28 +24,24 @@ def compare(results: Mapping[str, Saved], resamples: int) -> dict[str, Any]:
     first = next(iter(shared.values()))
     statistics = {name: AllScores(predictions) for name, predictions in shared.items()}
     estimates = {name: estimate(statistic, first.n_patients) for name, statistic in statistics.items()}
-    draws = {
-        name: resample(statistic, first.n_patients, resamples, prior_seed=number)
-        for number, (name, statistic) in enumerate(statistics.items())
+    draws = {name: resample(statistic, first.n_patients, resamples) for name, statistic in statistics.items()}
+    # The second of a pair draws its imaginary patients afresh, or two perfect scores would be surely equal.
+    redraws = {
+        name: resample(statistics[name], first.n_patients, resamples, prior_seed=1)
+        for name in list(shared)[1:]
     }
 
     differences = []
     for one, other in combinations(shared, 2):
-        gaps, resampled_gaps = (
-            {score: values[one][score] - values[other][score] for score in COMPARED_SCORES}
-            for values in (estimates, draws)
-        )
-        p_values = {
-            (score, "bootstrap"): bootstrap_p(resampled_gaps[score])
-            for score in gaps
-            if not np.isnan(gaps[score])
-        }
+        gaps = {score: estimates[one][score] - estimates[other][score] for score in COMPARED_SCORES}
+        resampled = {score: draws[one][score] - redraws[other][score] for score in COMPARED_SCORES}
         tests: dict[str, Any] = {score: {} for score in COMPARED_SCORES}
-        for (score, test), p in (p_values | _classical_tests(shared[one], shared[other])).items():
+        for score, gap in gaps.items():
+            if not np.isnan(gap):
+                tests[score]["bootstrap"] = {"p": bootstrap_p(resampled[score]) if gap else 1.0}
+        for (score, test), p in _classical_tests(shared[one], shared[other]).items():
             tests[score][test] = {"p": p}
-        differences.append(
-            {"first": one, "second": other, **with_intervals(gaps, resampled_gaps), "tests": tests}
-        )
+        differences.append({"first": one, "second": other, **with_intervals(gaps, resampled), "tests": tests})
     _add_holm(differences)
 
     left_out = {name: len(models[name]) - len(first) for name in models}

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from chestxai_jax.evaluation.table import UNLABELLED, Predictions
+from chestxai_jax.evaluation.table import UNLABELLED, Predictions, folded_name
 from input_pipeline import UserError
 
 
@@ -40,7 +40,7 @@ def _in_class_order(
 ) -> Predictions:
     if model.classes == reference.classes:
         return model
-    own, wanted = ([label.casefold() for label in table.classes] for table in (model, reference))
+    own, wanted = ([folded_name(label) for label in table.classes] for table in (model, reference))
     if sorted(own) != sorted(wanted) or len(set(own)) < len(own):
         raise UserError(
             f"Only results with the same classes can be compared: {name} has {model.classes}, "

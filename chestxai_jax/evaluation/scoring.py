@@ -72,7 +72,10 @@ def subject_from_run(
     if outside:
         dataset = load_dataset(config, run.preprocessing, split=False)
         description = f"the {PART_NAMES[split]} part of the given data" if split else "the given data"
-        notes = [*dataset.notes, *(f"About the run's own data. {note}" for note in run.notes)]
+        notes = [
+            *dataset.notes,
+            *(f"About the run's own data. {note}" for note in run.notes if note not in dataset.notes),
+        ]
     else:
         split = split or "test"
         dataset = load_own_data(run, [split], config)

@@ -97,7 +97,7 @@ def _notes(everything: Predictions, scored: Predictions, n_unlabelled: int, n_se
                 f"Of the same patients as those, so scores may be too good: {counted(related, 'image')}."
             )
     if n_unlabelled:
-        notes.append(f"Left out for having no label: {counted(n_unlabelled, 'image')}.")
+        notes.append(f"Left out as unlabelled, or mapped to no class: {counted(n_unlabelled, 'image')}.")
     if not scored.patients_known:
         notes.append(NO_PATIENTS_NOTE)
     absent = [

@@ -3,8 +3,10 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from input_pipeline.wording import printable, quoted
 SUM_TOLERANCE_PER_CLASS = 0.0051
 SEEN_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 UNLABELLED = -1
+MAX_CLASSES = 100
 HEADERS = {name: name for name in ("file", "label", "predicted", "patient", "seen", "content")} | {
     "patientid": "patient"
 }
@@ -83,21 +86,29 @@ def from_probabilities(
     return Predictions(list(classes), np.asarray(labels), probabilities.argmax(axis=1), probabilities, rows)
 
 
+def folded_name(name: str) -> str:
+    """Without case, and without the difference in how macOS and the others spell an accent."""
+    return normalize("NFKC", name).strip().casefold()
+
+
 def match_classes(names: pd.Series, classes: Sequence[str], class_map: Mapping[str, str]) -> np.ndarray:
     """Class numbers by name, in any case. A blank name, or one mapped to nothing, is UNLABELLED."""
-    folded = [name.casefold() for name in classes]
+    folded = [folded_name(name) for name in classes]
     loose = {name: number for number, name in enumerate(folded) if folded.count(name) == 1}
     exact = {name: number for number, name in enumerate(classes)} | {"": UNLABELLED}
     targets = {name: class_map.get(name, name) for name in names.unique()}
-    numbers = {name: exact.get(to, loose.get(to.strip().casefold())) for name, to in targets.items()}
+    numbers = {name: exact.get(to, loose.get(folded_name(to))) for name, to in targets.items()}
     unknown = sorted(targets[name] for name, number in numbers.items() if number is None)
     if unknown:
         example = next(name for name in targets if targets[name] == unknown[0])
+        nearest = max(
+            classes, key=lambda name: SequenceMatcher(None, folded_name(name), folded_name(example)).ratio()
+        )
         flag = f"--map-class={example}="
         raise UserError(
             f"The model has no class {quoted(unknown)}. "
             f"Its classes are {quoted(classes)}.\n"
-            f"Map each to one of them, as in {printable(shlex.quote(flag + classes[0]))}, "
+            f"Map each to one of them, as in {printable(shlex.quote(flag + nearest))}, "
             f"or leave its images out with {printable(shlex.quote(flag))}"
         )
     return names.map(numbers).to_numpy(np.int64)
@@ -122,6 +133,8 @@ def _parse(table: pd.DataFrame, class_map: Mapping[str, str]) -> Predictions:
             "a predictions table needs the columns file, label and p_<class> for each class, once each; "
             f"this one has {quoted(table.columns)}."
         )
+    if len(columns) > MAX_CLASSES:
+        raise UserError(f"the table has {len(columns):,} classes, and the limit is {MAX_CLASSES}.")
     if table.empty:
         raise UserError("the table has no rows.")
     _refuse(table, table["file"] == "", "label", "has no file")
@@ -148,7 +161,9 @@ def _parse(table: pd.DataFrame, class_map: Mapping[str, str]) -> Predictions:
     if "predicted" not in table:
         return predictions
     # The table's own calls stand: they may come from a threshold, or from digits since rounded away.
-    called = match_classes(table["predicted"], classes, class_map)
+    called = match_classes(
+        table["predicted"], classes, {old: new for old, new in class_map.items() if old not in classes}
+    )
     return replace(predictions, predicted=np.where(called == UNLABELLED, predictions.predicted, called))
 
 

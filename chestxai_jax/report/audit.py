@@ -70,24 +70,28 @@ def _result(check: Mapping[str, Any], name: str = "") -> str:
 
 
 def _table(audit: Audit) -> Table:
-    rows = [
-        ("The model, on whole images", "", audit["model"]),
-        *((f.title, f.result, f.scores) for f in _findings(audit)),
-    ]
+    def row(title: str, result: str, scores: Mapping[str, Any]) -> list[str]:
+        return [title, result, scored(scores, "balanced_accuracy", ".1%"), scored(scores, "macro_auc")]
+
     return Table(
         ["Class predicted by", "Result", "Balanced accuracy", "Macro ROC AUC"],
         [
-            *(
-                [title, result, scored(s, "balanced_accuracy", ".1%"), scored(s, "macro_auc")]
-                for title, result, s in rows
-            ),
+            row("The model, on whole images", "", audit["model"]),
+            *(row(finding.title, finding.result, finding.scores) for finding in _findings(audit)),
             ["Guessing", "", f"{audit['chance']:.1%}", "0.500"],
         ],
     )
 
 
 def _explanations(audit: Audit) -> list[str]:
-    return [f"{f.title}: {f.meaning}" for f in _findings(audit) if f.scores["result"] == FOUND]
+    lines = []
+    for title, scores, _, meaning in _findings(audit):
+        if scores["result"] == FOUND:
+            label, clearest = max(scores["per_class"].items(), key=lambda item: item[1]["auc"])
+            lines.append(
+                f"{title}: {meaning} {label} stands out most, with an AUC of {scored(clearest, 'auc')}."
+            )
+    return lines
 
 
 def write_audit(folder: Path, audit: Audit) -> None:

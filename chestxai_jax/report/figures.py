@@ -37,6 +37,8 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a class name with dollar signs stays text
     "text.usetex": False,
 }
+MAX_COUNTED_CLASSES = 24  # past this, a confusion matrix has no room for its counts
+MAX_LEGEND = 16
 UNIT_RANGE = (-0.02, 1.02)
 CAPTIONS = {
     "learning_curves": "Loss and validation accuracy by epoch. The dotted line marks the epoch kept.",
@@ -107,15 +109,18 @@ def _label(name: str, width: int) -> str:
 
 def _legend(axes: Axes, place: Any) -> None:
     # Left to find the labels itself, Matplotlib drops those that start with an underscore.
-    if lines := list(axes.lines):
+    lines = list(axes.lines)
+    if 0 < len(lines) <= MAX_LEGEND:
         axes.legend(lines, [str(line.get_label()) for line in lines], loc=place)
 
 
 def confusion_figure(matrix: np.ndarray, classes: Sequence[str]) -> Figure:
-    figure, axes = _square(max(4.0, 1.5 + 0.5 * len(classes)), xlabel="Predicted class", ylabel="True class")
+    figure, axes = _square(
+        min(max(4.0, 1.5 + 0.5 * len(classes)), 12.0), xlabel="Predicted class", ylabel="True class"
+    )
     shares = matrix / matrix.sum(axis=1, keepdims=True).clip(min=1)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), count in np.ndenumerate(matrix):
+    for (row, column), count in np.ndenumerate(matrix) if len(classes) <= MAX_COUNTED_CLASSES else ():
         colour = "white" if shares[row, column] > 0.6 else "black"
         axes.text(
             column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center", color=colour, in_layout=False

@@ -6,8 +6,10 @@ from PIL import Image
 import chestxai_jax
 from chestxai_jax.cli.main import main
 from chestxai_jax.evaluation import shortcuts
+from chestxai_jax.evaluation.audit import judge
 from input_pipeline import write_table
 from input_pipeline.phantoms import write_phantoms
+from tests.evaluation.simulated import table_of
 from tests.evaluation.stand_in import StandIn, read_json
 
 
@@ -66,6 +68,14 @@ def test_file_sizes_and_columns_that_follow_class_are_flagged(audit, tmp_path):
 
 def test_a_handful_of_images_does_not_pass_for_clean(audit, tmp_path):
     assert audit(write_phantoms(tmp_path / "data", 5, 64, seed=0))["result"] == "unclear"
+
+
+def test_a_shortcut_to_one_class_of_many_is_found():
+    labels = np.r_[[0] * 30, np.arange(900) % 9 + 1]
+    probabilities = np.where(labels[:, None] == 0, np.eye(10)[0], 0.1)
+    check = judge(table_of(labels, probabilities, list("abcdefghij")), probabilities)
+    assert check["macro_auc"] < 0.6
+    assert check["result"] == "found"
 
 
 def test_blanking_hides_the_whole_of_the_lungs_and_nothing_at_the_edge(tmp_path):

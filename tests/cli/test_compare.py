@@ -7,6 +7,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 from chestxai_jax.cli.main import main
+from chestxai_jax.evaluation.bootstrap import score
 from chestxai_jax.evaluation.comparison import compare as compare_saved
 from chestxai_jax.evaluation.saved import Saved
 from input_pipeline import read_table, write_table
@@ -74,7 +75,10 @@ def test_clustered_images_get_the_paired_bootstrap_alone(compare):
     assert (
         np.ptp(pair["intervals"]["accuracy"]) < np.ptp(result["runs"]["model0"]["intervals"]["accuracy"]) / 2
     )
-    assert pair["tests"]["accuracy"]["bootstrap"]["p"] > 0.8
+    assert pair["tests"]["accuracy"]["bootstrap"]["p"] == 1
+    assert pair["intervals"]["accuracy"][0] < 0 < pair["intervals"]["accuracy"][1]
+    for run in result["runs"].values():
+        assert run["intervals"] == score(clustered(0, 100))["intervals"]
 
 
 @pytest.mark.slow

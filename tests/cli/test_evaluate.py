@@ -136,7 +136,7 @@ def test_an_outside_set_loses_seen_images_and_is_matched_by_class_name(scored_ru
     }
     write_table(pd.DataFrame(outside), tmp_path / "outside.csv")
 
-    with pytest.raises(SystemExit, match=r"(?s)no class 'Effusion', 'Spots'.*--map-class=Effusion=Clear"):
+    with pytest.raises(SystemExit, match=r"(?s)no class 'Effusion', 'Spots'.*--map-class=Effusion="):
         evaluate("--data", tmp_path / "outside.csv")
     metrics, table = evaluate(
         "--data", tmp_path / "outside.csv", "--map-class=Spots=Nodular", "--map-class=Effusion="

@@ -59,6 +59,7 @@ def test_placeholder_ids_are_not_one_patient(tmp_path):
         ("file,label,p_a,p_b\nx,a,0.9,0.8", "do not add up to 1"),
         ("file,label,p_a,p_b\nx,a,1,0\nx,a,1,0", "repeats"),
         ("file,label,p_a,p_b\nx,0,1,0", "--map-class=0=a"),
+        ("file,label,p_Clear,p_COVID,p_A\nx,covid-19,1,0,0", "--map-class=covid-19=COVID"),
         ("file,label,p_a,p_b,seen\nx,a,1,0,maybe", "true or false"),
     ],
 )
@@ -89,3 +90,9 @@ def test_other_images_of_a_seen_patient_are_pointed_out():
     metrics = summarise(table, None, Options())
     assert (metrics["n"], metrics["n_excluded"]) == (2, 1)
     assert "Of the same patients as those, so scores may be too good: 1 image." in metrics["notes"]
+
+
+def test_a_class_map_renames_numbers_everywhere_but_leaves_the_models_own_calls(tmp_path):
+    (tmp_path / "table.csv").write_text("file,label,predicted,p_a,p_b\nx,0,1,0.6,0.4\ny,b,b,0,1\n")
+    read = read_predictions(tmp_path / "table.csv", {"0": "a", "1": "b", "b": "a"})
+    assert (read.labels.tolist(), read.predicted.tolist()) == ([0, 0], [1, 1])
