@@ -1,4 +1,4 @@
-"""pytorch-grad-cam, for explain.py. Arguments: the folder that it prepared, timm's name, and plain or tuned."""
+"""pytorch-grad-cam, for explain.py. Arguments: its folder of inputs, timm's name, and plain or tuned."""
 
 import json
 import sys

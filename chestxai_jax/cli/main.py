@@ -24,6 +24,8 @@ COMMANDS = {
     "evaluate": "score a run on its test split or on other data",
     "compare": "put runs side by side, with paired tests",
     "audit": "ask whether a run's score could come from shortcuts",
+    "explain": "draw heat maps of where a run looks",
+    "segment": "cut lesion masks, from your strokes or from a run's heat maps",
 }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from chestxai_jax.layers.placement import BATCH_AXIS
@@ -62,8 +63,17 @@ class Devices:
         sharding = NamedSharding(self._mesh, spec)
         return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.asarray(x)), tree)
 
-    def spread(self, function: Callable, donate: bool = False) -> Callable:
-        """Compile `function(shared, batch, *more_shared)`, whose result must be the same on every device."""
+    def fetch(self, per_image: jax.Array) -> np.ndarray:
+        """The whole of a `per_image` result, on every host."""
+        if not per_image.is_fully_addressable:
+            return multihost_utils.process_allgather(per_image, tiled=True)
+        return np.asarray(per_image).reshape(-1, *per_image.shape[1 + self._pmap :])
+
+    def spread(self, function: Callable, donate: bool = False, per_image: bool = False) -> Callable:
+        """Compile `function(shared, batch, *more_shared)`.
+
+        Its result must be the same on every device or, with `per_image`, have a row for each of its images.
+        """
         donated = (0,) if donate else ()
 
         def packed(shared: Any, batch: Any, more: tuple) -> Any:
@@ -73,23 +83,21 @@ class Devices:
 
         compiled: Callable
         if self._pmap:
-            devices = list(self._mesh.devices)
             compiled = jax.pmap(
                 packed,
                 BATCH_AXIS,
                 in_axes=(None, 0, None),
-                out_axes=None,
-                devices=devices,
+                out_axes=0 if per_image else None,
+                devices=list(self._mesh.devices),
                 donate_argnums=donated,
             )
         else:
-            # Without the check, collectives differentiate as they do under pmap.
             mapped = jax.shard_map(
                 packed,
                 mesh=self._mesh,
                 in_specs=(_SHARED, _SPLIT, _SHARED),
-                out_specs=_SHARED,
-                check_vma=False,
+                out_specs=_SPLIT if per_image else _SHARED,
+                check_vma=False,  # so that collectives differentiate as they do under pmap
             )
             compiled = jax.jit(mapped, donate_argnums=donated)
         return lambda shared, batch, *more: compiled(shared, batch, more)

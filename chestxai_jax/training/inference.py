@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from chestxai_jax.layers.placement import BATCH_AXIS, on_cpu
+from chestxai_jax.layers.placement import on_cpu
 from chestxai_jax.models import Model
 from chestxai_jax.training.devices import Devices
 
@@ -37,7 +37,7 @@ class Inference:
     def __init__(self, function: Callable[[dict, Any], Array], devices: Devices) -> None:
         self.batch_size = devices.count * (8 if on_cpu() else 64)
         self._devices = devices
-        self._forward = devices.spread(lambda *args: lax.all_gather(function(*args), BATCH_AXIS, tiled=True))
+        self._forward = devices.spread(function, per_image=True)
 
     def __call__(self, variables: dict, source: Rows, rows: np.ndarray) -> np.ndarray:
         # The last row fills the last batch, and its repeats are cut off again below.
@@ -48,8 +48,8 @@ class Inference:
                 self._forward(variables, self._devices.split(source[self._devices.local_rows(batch)]))
             )
             # Waiting for the batch before keeps the device busy, with no more than two batches on it.
-            parts[-2:-1] = map(np.asarray, parts[-2:-1])
-        return np.concatenate(parts)[: len(rows)]
+            parts[-2:-1] = map(self._devices.fetch, parts[-2:-1])
+        return np.concatenate([*parts[:-1], self._devices.fetch(parts[-1])])[: len(rows)]
 
 
 class Probabilities(Inference):

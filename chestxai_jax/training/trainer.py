@@ -94,12 +94,12 @@ class Trainer:
     def step(self, state: TrainState, batch: Batch, rate: float) -> tuple[TrainState, jax.Array]:
         return self._step(state, batch, np.int32(self._seed), np.float32(rate))
 
+    def validation_probabilities(self, state: TrainState) -> np.ndarray:
+        return self._inference(state.weights, self._features or self.dataset.pixels, self.dataset.rows("val"))
+
     def validate(self, state: TrainState) -> tuple[float, float]:
         """Plain cross-entropy, with no smoothing or class weights, and top-1 accuracy."""
-        rows = self.dataset.rows("val")
-        probabilities, labels = (
-            self._inference(state.weights, self._features or self.dataset.pixels, rows),
-            self.dataset.labels[rows],
-        )
-        of_truth = np.maximum(probabilities[np.arange(len(rows)), labels], np.finfo(np.float32).tiny)
+        probabilities = self.validation_probabilities(state)
+        labels = self.dataset.labels[self.dataset.rows("val")]
+        of_truth = np.maximum(probabilities[np.arange(len(labels)), labels], np.finfo(np.float32).tiny)
         return float(-np.log(of_truth).mean()), float(np.mean(probabilities.argmax(axis=1) == labels))
