@@ -15,7 +15,8 @@ def augment(config: AugmentConfig, images: Array, keys: Array) -> Array:
         warp_key, light_key = jax.random.split(key)
         return _relight(config, _warp(config, image, warp_key), light_key)
 
-    return jax.vmap(one)(images, keys)
+    # Without the barrier XLA resamples the picture again for each use of a pixel.
+    return jax.lax.optimization_barrier(jax.vmap(one)(images, keys))
 
 
 def _warp(config: AugmentConfig, image: Array, key: Array) -> Array:
