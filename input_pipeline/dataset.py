@@ -54,7 +54,7 @@ class Dataset:
     def summary(self) -> str:
         size, look = self.preprocessing.size, "grey" if self.preprocessing.channels == 1 else "colour"
         patients = self.manifest["patient"][self.manifest["split"] != EXCLUDED]
-        whose = f" of {counted(known, 'patient')}" if (known := patients[patients != ""].nunique()) else ""
+        whose = f" of {counted(patients.nunique(), 'patient')}" if patients.ne("").all() else ""
         heading = f"{counted(len(patients), 'image')}{whose}, {size} x {size} {look}"
         return "\n".join([heading, self.counts().rename(index=printable).to_string(), *self.notes])
 

@@ -42,6 +42,7 @@ def test_rows_join_by_name_and_cells_stay_text(table, load, by_name):
     assert by_name(dataset, "patient") == {"001.png": "7", "b.jpg": "", "é.png": "007"}
     assert by_name(dataset, "age") == {"001.png": "3.0", "b.jpg": "", "é.png": "NA"}
     assert dataset.classes == ["01", "1"]
+    assert dataset.summary().startswith("3 images, 16 x 16 grey")  # not "of 2 patients": one is unknown
 
 
 def test_a_row_can_stand_for_a_folder(table, load, by_name):
