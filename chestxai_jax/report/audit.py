@@ -37,7 +37,8 @@ def _findings(audit: Audit) -> list[Finding]:
     wording = {
         "lungs_blanked": (
             f"The model, with the {hidden} blanked",
-            f"It still tells the classes apart with the {hidden} hidden, so it uses what lies outside.",
+            f"Its probabilities still follow the class, so it uses what lies outside the {hidden}. "
+            "The AUC shows this even where blanking pushes every call to one class.",
         ),
         "borders": (
             "Borders alone",
@@ -89,7 +90,7 @@ def _explanations(audit: Audit) -> list[str]:
         if scores["result"] == FOUND:
             label, clearest = max(scores["per_class"].items(), key=lambda item: item[1]["auc"])
             lines.append(
-                f"{title}: {meaning} {label} stands out most, with an AUC of {scored(clearest, 'auc')}."
+                f"{title}. {meaning} {label} stands out most, with an AUC of {scored(clearest, 'auc')}."
             )
     return lines
 

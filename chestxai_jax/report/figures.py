@@ -184,10 +184,9 @@ def reliability_figure(metrics: Mapping[str, Any]) -> Figure:
     for name, calibration in curves.items():
         bins = pd.DataFrame(calibration["reliability"])
         label = f"{name} (ECE {number(calibration['ece'])})"
-        (line,) = axes.plot(bins["confidence"], bins["accuracy"], linewidth=1, label=label)
-        areas = 8 + 120 * bins["n"] / bins["n"].sum()
-        axes.scatter(bins["confidence"], bins["accuracy"], areas, line.get_color(), alpha=0.8, clip_on=False)
-    _legend(axes, "best")
+        areas = 10 + 200 * bins["n"] / bins["n"].sum()
+        axes.scatter(bins["confidence"], bins["accuracy"], areas, alpha=0.7, label=label, clip_on=False)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), markerscale=0.6)
     _diagonal(axes)
     return figure
 
