@@ -13,7 +13,7 @@ from PIL import Image
 _THUMBNAIL = 64
 _FREQUENCIES = 32
 FINGERPRINT_BYTES = _FREQUENCIES**2 // 8
-MAX_DISTANCE = 140  # differing bits between copies; benchmarks/near_duplicates.py measures both errors
+MAX_DISTANCE = 200  # differing bits between copies; benchmarks/near_duplicates.py measures both errors
 
 _BASIS = np.sqrt(2 / _THUMBNAIL) * np.cos(
     np.pi * np.arange(1, _FREQUENCIES + 1)[:, None] * (np.arange(_THUMBNAIL) + 0.5) / _THUMBNAIL
