@@ -34,7 +34,7 @@ def configure() -> None:
         os.environ["XLA_FLAGS"] = xla_flags(jax.__version__, os.environ.get("XLA_FLAGS", ""))
     if platform.libc_ver()[0] == "glibc":
         _keep_freed_memory()
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 

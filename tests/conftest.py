@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import jax
 import pandas as pd
 import pytest
 from hypothesis import settings
@@ -35,6 +36,7 @@ def pytest_configure(config):
     # Workers and subprocesses share what any of them has compiled.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{cache.name}/compiled")
     os.environ["JAX_PLATFORMS"] = "cpu"
+    jax.config.update("jax_platforms", "cpu")
     runtime.configure()
 
 

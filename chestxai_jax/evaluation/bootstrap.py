@@ -46,7 +46,7 @@ class AllScores:
 
     def __init__(self, predictions: Predictions) -> None:
         one_hot = np.eye(len(predictions.classes), dtype=bool)
-        self.present = predictions.truth.any(axis=0)
+        self.present = predictions.present
         self.class_rates = ClassRates(predictions, one_hot[predictions.predicted])
 
         # The two imaginary halves are shared out over the cells of the confusion matrix.

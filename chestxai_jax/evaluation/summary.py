@@ -100,9 +100,7 @@ def _notes(everything: Predictions, scored: Predictions, n_unlabelled: int, n_se
         notes.append(f"Left out as unlabelled, or mapped to no class: {counted(n_unlabelled, 'image')}.")
     if not scored.patients_known:
         notes.append(NO_PATIENTS_NOTE)
-    absent = [
-        name for name, present in zip(scored.classes, scored.truth.any(axis=0), strict=True) if not present
-    ]
+    absent = [name for name, present in zip(scored.classes, scored.present, strict=True) if not present]
     if absent:
         notes.append(f"No image is labelled {' or '.join(absent)}. Macro scores cover the other classes.")
     return notes

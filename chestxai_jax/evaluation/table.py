@@ -75,6 +75,11 @@ class Predictions:
         """Boolean (images, classes)."""
         return self.labels[:, None] == np.arange(len(self.classes))
 
+    @property
+    def present(self) -> np.ndarray:
+        """For each class, whether any image has it as its label."""
+        return np.isin(np.arange(len(self.classes)), self.labels)
+
 
 def from_probabilities(
     probabilities: np.ndarray, classes: Sequence[str], labels: np.ndarray, rows: pd.DataFrame
