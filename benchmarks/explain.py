@@ -23,7 +23,7 @@ from chestxai_jax.explain.explainer import Explainer
 from chestxai_jax.predictor import Predictor
 from input_pipeline import decode_images, find_images
 
-PEERS = {"plain": "pytorch-grad-cam, as its README uses it", "tuned": "pytorch-grad-cam, tuned"}
+PEERS = {"plain": "pytorch-grad-cam, float32", "tuned": "pytorch-grad-cam, tuned"}
 
 
 def write_weights(predictor: Predictor, folder: Path) -> str:

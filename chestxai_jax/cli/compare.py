@@ -20,6 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--name", action="append", default=[], help="what the tables call each run, in order; repeatable"
     )
+    parser.add_argument(
+        "--maps",
+        action="append",
+        metavar="PATH",
+        help="an image or folder on which to draw each run's heat maps, side by side; repeatable",
+    )
     add_resamples_argument(parser)
     options.add_output_arguments(parser, "the folder for the tables, in Markdown, CSV and LaTeX")
 
@@ -28,6 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from chestxai_jax.evaluation.comparison import compare
     from chestxai_jax.evaluation.saved import read_saved, short_names
     from chestxai_jax.report.comparison import terminal_comparison, write_comparison
+    from chestxai_jax.runs import Run
 
     resamples = Options(resamples=args.resamples).resamples
     names = args.name or short_names(args.runs)
@@ -38,5 +45,11 @@ def run(args: argparse.Namespace) -> None:
     options.check_output(args.out, args.overwrite, args.runs)
 
     comparison = compare(dict(zip(names, map(read_saved, args.runs), strict=True)), resamples)
+    if args.maps:
+        from chestxai_jax.explain.pages import write_side_by_side
+
+        write_side_by_side(
+            args.out / "maps.html", dict(zip(names, map(Run, args.runs), strict=True)), args.maps
+        )
     write_comparison(args.out, comparison)
     print(terminal_comparison(comparison))

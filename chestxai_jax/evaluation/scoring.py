@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,7 @@ from chestxai_jax.evaluation.saved import (
 from chestxai_jax.evaluation.summary import scorable, summarise
 from chestxai_jax.evaluation.table import UNLABELLED, Predictions, read_predictions
 from chestxai_jax.report.page import write_json
-from chestxai_jax.report.results import PictureOf, write_cases, write_report
+from chestxai_jax.report.results import MapsOf, PictureOf, write_cases, write_report
 from chestxai_jax.report.score_tables import terminal_summary
 from chestxai_jax.runs import METRICS, Run
 from input_pipeline import DataConfig, Dataset, UserError, load_dataset, read_image
@@ -44,6 +45,7 @@ class Subject:
     synthetic: bool
     picture_of: PictureOf
     run: Run | None = None
+    maps_of: MapsOf | None = None
 
 
 def score_finished_run(predictor: "Predictor", dataset: Dataset) -> str:
@@ -56,7 +58,15 @@ def score_finished_run(predictor: "Predictor", dataset: Dataset) -> str:
     write_predictions(run.path / VALIDATION_FILE, validation, run.synthetic)
     if test.seen.all():
         return "No test score: the run that this one started from saw every test image."
-    subject = Subject(test, "the run's test part", run.notes, run.synthetic, _stored_pictures(dataset), run)
+    subject = Subject(
+        test,
+        "the run's test part",
+        run.notes,
+        run.synthetic,
+        _stored_pictures(dataset),
+        run,
+        _maps(predictor),
+    )
     return write_results(run.path, subject, validation, Options())
 
 
@@ -85,9 +95,11 @@ def subject_from_run(
     labels = label_numbers(run, dataset, rows, class_map)
     for column in options.by:  # a mistake should not wait for the model
         groups_by(dataset.manifest.iloc[rows], column)
-    predictions = predict_rows(chestxai_jax.load(run.path), dataset, rows, labels)
+    predictor = chestxai_jax.load(run.path)
+    predictions = predict_rows(predictor, dataset, rows, labels)
+    synthetic = run.synthetic or dataset.synthetic
     return Subject(
-        predictions, description, notes, run.synthetic or dataset.synthetic, _stored_pictures(dataset), run
+        predictions, description, notes, synthetic, _stored_pictures(dataset), run, _maps(predictor)
     )
 
 
@@ -121,6 +133,12 @@ def _stored_pictures(dataset: Dataset) -> PictureOf:
     return lambda file: dataset.pixels[np.array([row_of[file]])][0]
 
 
+def _maps(predictor: "Predictor") -> MapsOf:
+    from chestxai_jax.explain.pages import case_maps  # a bare table is scored without JAX
+
+    return partial(case_maps, predictor)
+
+
 def write_results(folder: Path, subject: Subject, validation: Predictions | None, options: Options) -> str:
     """Returns the lines for the terminal."""
     metrics = {"synthetic": subject.synthetic, "scored_on": subject.description, "data_notes": subject.notes}
@@ -131,6 +149,6 @@ def write_results(folder: Path, subject: Subject, validation: Predictions | None
     (folder / METRICS).unlink(missing_ok=True)
     write_predictions(folder / PREDICTIONS_FILE, subject.predictions, subject.synthetic, options.by)
     write_report(folder, scored, metrics, subject.run)
-    write_cases(folder, scored, metrics, subject.picture_of)
+    write_cases(folder, scored, metrics, subject.picture_of, subject.maps_of)
     write_json(folder / METRICS, metrics)
     return f"{terminal_summary(metrics)}\n\nReport: {printable(str(folder / 'report.html'))}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -63,10 +64,8 @@ class Explainer:
             classes = np.array([next(targets, _PREDICTED) for _ in batch], np.int32)
             rows = np.minimum(np.arange(self._batch_size), len(batch) - 1)  # the last one fills the batch
             inputs = self._devices.split((np.stack(batch)[rows], classes[rows]))
-            results, structure = jax.tree.flatten(
-                jax.device_get(self._explain_batch(self._variables, inputs))
-            )
-            yield from (structure.unflatten(part[row] for part in results) for row in range(len(batch)))
+            results = jax.tree.map(self._devices.fetch, self._explain_batch(self._variables, inputs))
+            yield from (jax.tree.map(itemgetter(row), results) for row in range(len(batch)))
 
     def explain_files(
         self, files: Iterable[str], on_error: Callable[[UserError], None], targets: Iterable[int] = ()

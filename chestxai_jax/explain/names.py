@@ -43,12 +43,12 @@ def find_companions(files: Sequence[str], folder: Path, flag: str) -> dict[str, 
     if not folder.is_dir():
         raise UserError(f"{flag} must name a folder, and {folder} is not one.")
     scan, images = scan_folder(absolute(folder)), set(files)
-    by_stem = defaultdict(list)
+    by_stem: dict[str, dict[str, set[str]]] = defaultdict(dict)  # each file, with its folders
     for relative in (*scan.images, *scan.masks):
         if scan.path(relative) not in images:
             name = stem(PurePath(relative).name).casefold()
             for key in {name, _COMPANION_SUFFIX.sub("", name)}:
-                by_stem[key].append(relative)
+                by_stem[key][relative] = set(PurePath(relative).parent.parts)
 
     found, missing, unclear = {}, [], []
     for file, name in output_names(files).items():
@@ -73,9 +73,9 @@ def find_companions(files: Sequence[str], folder: Path, flag: str) -> dict[str, 
     return found
 
 
-def _nearest(file: str, candidates: list[str]) -> list[str]:
+def _nearest(file: str, candidates: dict[str, set[str]]) -> list[str]:
     """Those with the most folders in common with `file`, and then the fewest others."""
     own = set(Path(file).parent.parts)
-    folders = {candidate: set(PurePath(candidate).parent.parts) for candidate in candidates}
-    distance = {candidate: (-len(parts & own), len(parts - own)) for candidate, parts in folders.items()}
-    return [candidate for candidate in candidates if distance[candidate] == min(distance.values())]
+    distances = {name: (-len(folders & own), len(folders - own)) for name, folders in candidates.items()}
+    least = min(distances.values(), default=None)
+    return [name for name, distance in distances.items() if distance == least]

@@ -1,6 +1,6 @@
 """report.html, which is safe to send on, and cases.html, which is not."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ MAX_CASES = 60
 
 # The uint8 picture of a `file`, or None where it cannot be had.
 PictureOf = Callable[[str], np.ndarray | None]
+# For pictures and a class for each: the picture under its heat map, and whether any place supports the class.
+MapsOf = Callable[[Sequence[np.ndarray], Sequence[int]], list[tuple[np.ndarray, bool]]]
 
 
 def write_report(folder: Path, scored: Predictions, metrics: Mapping[str, Any], run: Run | None) -> None:
@@ -39,17 +41,33 @@ def write_report(folder: Path, scored: Predictions, metrics: Mapping[str, Any], 
     )
 
 
-def write_cases(folder: Path, scored: Predictions, metrics: Mapping[str, Any], picture_of: PictureOf) -> None:
+def write_cases(
+    folder: Path,
+    scored: Predictions,
+    metrics: Mapping[str, Any],
+    picture_of: PictureOf,
+    maps_of: MapsOf | None,
+) -> None:
     confidence = scored.probabilities[np.arange(len(scored)), scored.predicted]
     mistakes = np.flatnonzero(scored.predicted != scored.labels)
+    shown = mistakes[np.argsort(-confidence[mistakes], kind="stable")[:MAX_CASES]]
+    pictures = {
+        row: picture for row in shown if (picture := picture_of(scored.rows.at[row, "file"])) is not None
+    }
+    maps = {}
+    if maps_of and pictures:
+        drawn = maps_of(list(pictures.values()), [scored.predicted[row] for row in pictures])
+        maps = {
+            row: {"uri": picture_uri(overlay), "supported": supported}
+            for row, (overlay, supported) in zip(pictures, drawn, strict=True)
+        }
     cases = []
-    for row in mistakes[np.argsort(-confidence[mistakes], kind="stable")[:MAX_CASES]]:
-        file = scored.rows.at[row, "file"]
-        picture = picture_of(file)
+    for row in shown:
         cases.append(
             {
-                "file": file,
-                "uri": None if picture is None else picture_uri(picture),
+                "file": scored.rows.at[row, "file"],
+                "uri": picture_uri(pictures[row]) if row in pictures else None,
+                "map": maps.get(row),
                 "label": scored.classes[scored.labels[row]],
                 "predicted": scored.classes[scored.predicted[row]],
                 "confidence": confidence[row],

@@ -2,6 +2,7 @@ import re
 import shutil
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,14 @@ from tests.evaluation.stand_in import StandIn, read_json
 
 
 @pytest.fixture(scope="module")
-def scored_run(tmp_path_factory):
+def no_maps():
+    """A forest has no heat maps."""
+    with patch("chestxai_jax.evaluation.scoring._maps", return_value=None):
+        yield
+
+
+@pytest.fixture(scope="module")
+def scored_run(tmp_path_factory, no_maps):
     folder = tmp_path_factory.mktemp("ward7")
     files = sorted(write_phantoms(folder / "images", 20, 96, seed=0).rglob("*.png"))
     table = pd.DataFrame({"file": map(str, files), "label": [file.parent.name for file in files]})
