@@ -120,7 +120,7 @@ class Explainer:
         cam, grids, edges, by_network = _CAMS[self._method], [], [], {}
         for layer in self.layers:
             grids.append(cam(*(x[layer.name].astype(jnp.float32) for x in (activations, gradients))))
-            edges.append(heat.cell_edges(grids[-1].shape[1], layer.stride, self._size))
+            edges.append(heat.cell_edges(grids[-1].shape[1], layer.stride, self._size) + layer.shift)
             if len(self.layers) > 1:
                 by_network[layer.name.partition(":")[0]], _ = heat.evidence(
                     grids[-1:], edges[-1:], self._size

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from jax import Array
 
+from chestxai_jax.layers.convolution import Conv
+from chestxai_jax.layers.windows import explicit_padding, pair
 from chestxai_jax.models import Model
 from input_pipeline import UserError
 
@@ -22,6 +24,7 @@ class Layer:
     stride: int  # input pixels from one cell to the next
     cells: int  # along each side
     final: bool  # whether this is a map that `encode` hands to the head
+    shift: float  # input pixels, down and right, by which uneven padding moves what the cells see
 
 
 def _layer_name(context: nn.module.InterceptorContext) -> str:
@@ -58,19 +61,39 @@ def run_from(model: Model, variables: dict, images: Array, outputs: Mapping[str,
 
 
 def find_layers(model: Model, variables: dict, size: int, channels: int) -> list[Layer]:
-    layers = []
+    layers, side = [], size + _ENLARGEMENT
+    shifts: dict[str, float] = {}
+
+    def note_shift(method: Callable, args: tuple, kwargs: dict, context: nn.module.InterceptorContext) -> Any:
+        # The model's own convolutions only. A backbone's maps stay where pytorch-grad-cam puts them.
+        if (
+            isinstance(context.module, Conv)
+            and len(context.module.path) == 1
+            and (name := _layer_name(context))
+        ):
+            shifts[name] = _shift(context.module, args[0]) * round(side / args[0].shape[1])
+        return method(*args, **kwargs)
 
     def measure(variables: dict, images: Array) -> None:
-        outputs, final = read_layers(model, variables, images)
+        with nn.intercept_methods(note_shift):
+            outputs, final = read_layers(model, variables, images)
+        shift = 0.0
         for name, output in outputs.items():
+            shift += shifts.get(name, 0)
             if len(output) == len(images):  # Dual_Pachi's AB branch is one constant for all grey images
                 stride = round(images.shape[1] / output.shape[1])
                 cells = output.shape[1] - round(_ENLARGEMENT / stride)
-                layers.append(Layer(name, stride, cells, any(output is x for x in final.values())))
+                layers.append(Layer(name, stride, cells, any(output is x for x in final.values()), shift))
 
-    side = size + _ENLARGEMENT
     jax.eval_shape(measure, variables, jax.ShapeDtypeStruct((2, side, side, channels), np.float32))
     return layers
+
+
+def _shift(convolution: Conv, x: Array) -> float:
+    """From the centre of the first cell to that of the first window, in the pixels of `x`."""
+    span = (pair(convolution.size)[0] - 1) * convolution.dilation + 1
+    (before, _), _ = explicit_padding(x, (span, span), convolution.stride, convolution.padding)
+    return (span - convolution.stride) / 2 - before
 
 
 def choose_layers(layers: Collection[Layer], wanted: str | None) -> list[Layer]:
