@@ -16,6 +16,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+from filelock import FileLock
 from flax.traverse_util import flatten_dict
 from jax import Array
 
@@ -76,7 +77,10 @@ class Features:
 
     def fill(self, wanted: dict[int, np.ndarray]) -> bool:
         """Compute what is missing of these rows for each view. False, and nothing done, if it cannot fit."""
-        missing = {view: self._missing(view, rows) for view, rows in wanted.items()}
+        with FileLock(f"{self._root}.lock"):  # jobs that start together would each store the same features
+            return self._fill({view: self._missing(view, rows) for view, rows in wanted.items()})
+
+    def _fill(self, missing: dict[int, np.ndarray]) -> bool:
         count = sum(map(len, missing.values()))
         needed, free = count * self._record.itemsize, shutil.disk_usage(self._root.parent).free
         if needed > _SHARE_OF_FREE_DISK * free:
