@@ -143,11 +143,11 @@ def test_resplit(write_images, load):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("chest3", [6000, 900, 1500, 8400]),
+        ("chest3", [5997, 899, 1500, 4, 8400]),
         ("ultrasound", [623, 203, 217, 1043]),
-        ("ct", [495, 98, 151, 2, 746]),
+        ("ct", [494, 98, 151, 3, 746]),
     ],
 )
 def test_real_splits_are_kept(shared_data, load, name, expected):
-    # In ct one test slice is also a training slice of another patient, who has two.
+    # Both chest3 and ct file a few pictures twice, under other patients and in other parts.
     assert load(shared_data / name / "labels.csv").counts().loc["all classes"].tolist() == expected

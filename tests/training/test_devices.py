@@ -41,7 +41,8 @@ def on_one_device(cli, tiny_training, tmp_path_factory):
 def assert_same_losses(run, other):
     ours, theirs = (pd.read_csv(each / "history.csv")[["train_loss", "val_loss"]] for each in (run, other))
     assert abs(theirs["train_loss"].diff()[1]) > 0.01, "the update must matter for this to be a test"
-    np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    assert ours["train_loss"][0] == pytest.approx(theirs["train_loss"][0], abs=1e-4)
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)  # an update magnifies rounding
 
 
 def two_hosts(spawn, *words):
