@@ -1,6 +1,5 @@
 """Process-wide settings of XLA and the allocator, and what they mean for precision."""
 
-import ctypes
 import functools
 import os
 import platform
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import jax
 
+from chestxai_jax.allocator import keep_freed_memory
 from input_pipeline import cache_dir
 
 _ONEDNN = "--xla_cpu_experimental_onednn_custom_call=true"
@@ -32,20 +32,10 @@ def configure() -> None:
     """Call before JAX's first computation; later, results are the same but the CPU is slower."""
     if _LINUX_X86:
         os.environ["XLA_FLAGS"] = xla_flags(jax.__version__, os.environ.get("XLA_FLAGS", ""))
-    if platform.libc_ver()[0] == "glibc":
-        _keep_freed_memory()
+    keep_freed_memory()
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-
-
-def _keep_freed_memory() -> None:
-    """By default glibc returns XLA's scratch space to the kernel after each step, and faults it in again."""
-    trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(trim_threshold, 2**31 - 1)
-    mallopt(mmap_max, 0)
-    mallopt(arena_max, 1)  # only the main arena can hold blocks above 64 MB
 
 
 def resolve_precision(precision: str) -> str:

@@ -1,3 +1,7 @@
+import platform
+import subprocess
+import sys
+
 import pytest
 
 from chestxai_jax import runtime
@@ -39,3 +43,20 @@ def test_the_cpu_takes_bfloat16_only_with_onednn_and_the_instructions(monkeypatc
 )
 def test_lists_as_users_type_them(text, expected):
     assert override(default_config(), {"data.classes": text}).data.classes == expected
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+def test_under_the_command_line_a_thread_reuses_large_blocks_without_page_faults():
+    code = """
+import resource, threading
+from chestxai_jax.cli.main import main
+main(["cache"])
+def fill():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    b"x" * 2**27
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+thread = threading.Thread(target=lambda: (fill(), fill()))
+thread.start()
+"""
+    first, second = map(int, subprocess.check_output([sys.executable, "-c", code]).split()[-2:])
+    assert second < first / 4

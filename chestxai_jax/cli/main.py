@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from chestxai_jax import __version__
+from chestxai_jax.allocator import keep_freed_memory
 from chestxai_jax.config_files import did_you_mean
 from input_pipeline import UserError
 
@@ -76,6 +77,7 @@ class _Override(argparse.Action):
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    keep_freed_memory()
     log = logging.getLogger("chestxai_jax")
     log.handlers, log.propagate = [_Stdout()], False
     log.setLevel(logging.INFO)
