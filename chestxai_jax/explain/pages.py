@@ -58,7 +58,7 @@ def write_side_by_side(path: Path, runs: Mapping[str, Run], images: Sequence[str
 def _thumbnail(pixels: np.ndarray) -> np.ndarray:
     picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
     picture.thumbnail((_SIDE, _SIDE))
-    return np.atleast_3d(picture)
+    return np.atleast_3d(np.asarray(picture))
 
 
 def _refuse(error: UserError) -> None:
