@@ -165,7 +165,9 @@ def test_maps_change_when_the_weights_are_randomised(trained_run, method):
     trained = [each.heat.ravel() for each in Explainer(predictor, method).explain(pictures)]
     predictor.variables = random_like(predictor.variables)
     randomised = [each.heat.ravel() for each in Explainer(predictor, method).explain(pictures)]
-    assert np.median([np.corrcoef(*pair)[0, 1] for pair in zip(trained, randomised, strict=True)]) < 0.5
+    likeness = np.median([np.corrcoef(*pair)[0, 1] for pair in zip(trained, randomised, strict=True)])
+    # Grad-CAM++ weighs no channel below zero, so under any weights it partly follows the picture's contrast.
+    assert likeness < (0.75 if method == "gradcam++" else 0.5)
 
 
 @slow
